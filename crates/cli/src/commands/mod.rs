@@ -1,0 +1,30 @@
+//! One thin file per command.
+
+use crate::exit::Outcome;
+use clap::Subcommand;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    // Measuring
+
+    // Diagnosing
+
+    // Dead letters
+
+    // Processes
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Outcome {
+        match self {}
+    }
+}
+
+/// Runs a command that needs the network, on all cores.
+fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command);
+    // A read of standard input cannot be cancelled, so do not wait for it.
+    runtime.shutdown_background();
+    outcome
+}

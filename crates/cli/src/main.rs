@@ -1,0 +1,28 @@
+//! The `ackwise` command.
+
+mod commands;
+mod exit;
+mod output;
+
+use clap::Parser;
+use std::process::ExitCode;
+
+/// Measure, diagnose and run work queues on NATS JetStream.
+#[derive(Parser)]
+#[command(name = "ackwise", version, after_help = "Example:\n  ackwise run tour")]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    output::init_logging();
+    match cli.command.run() {
+        Ok(exit) => exit.into(),
+        Err(failure) => {
+            output::note(format_args!("error: {:#}", failure.error));
+            failure.exit.into()
+        }
+    }
+}

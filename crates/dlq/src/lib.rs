@@ -1,0 +1,1 @@
+//! Dead letters for NATS JetStream: park, list, replay and purge.

@@ -1,0 +1,1 @@
+//! Names the cause behind a JetStream consumer's counters.

@@ -1,0 +1,1 @@
+//! Ackwise scenarios, fates, recording, results and statistics.

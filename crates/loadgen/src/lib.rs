@@ -1,0 +1,1 @@
+//! Turns an Ackwise scenario into a result, on a real server or by model.

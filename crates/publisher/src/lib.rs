@@ -1,0 +1,1 @@
+//! Pipelined, confirmed and deduplicated publishing to NATS JetStream.

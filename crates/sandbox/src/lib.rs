@@ -1,0 +1,1 @@
+//! Throwaway NATS servers and clusters on loopback.

@@ -1,0 +1,1 @@
+//! A NATS JetStream worker pool with heartbeats, paced retries and dead letters.
