@@ -1,0 +1,206 @@
+//! The JetStream API calls that this crate makes, with only the fields that it reads.
+
+use crate::Error;
+use crate::layout::check_name;
+use async_nats::Client;
+use async_nats::jetstream::Context;
+use async_nats::jetstream::response::Response;
+use async_nats::jetstream::stream::{RetentionPolicy, StorageType};
+use jiff::Timestamp;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::collections::HashMap;
+use std::time::Duration;
+
+const CLUSTER_UNAVAILABLE: u64 = 10008;
+pub(crate) const NO_CONSUMER: u64 = 10014;
+pub(crate) const NO_MESSAGE: u64 = 10037;
+const NAME_IN_USE: u64 = 10058;
+const NO_STREAM: u64 = 10059;
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct StreamInfo {
+    pub(crate) config: StreamConfig,
+    pub(crate) created: Timestamp,
+    pub(crate) state: StreamState,
+}
+
+impl StreamInfo {
+    /// Tells this stream from an earlier one of the same name.
+    pub(crate) fn epoch(&self) -> i64 {
+        self.created.as_nanosecond() as i64
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct StreamConfig {
+    pub(crate) name: String,
+    #[serde(default)]
+    pub(crate) subjects: Vec<String>,
+    pub(crate) retention: RetentionPolicy,
+    pub(crate) storage: StorageType,
+    pub(crate) num_replicas: usize,
+    pub(crate) max_msgs: i64,
+    pub(crate) max_bytes: i64,
+    #[serde(default)]
+    max_msg_size: i64,
+    pub(crate) discard: String,
+    pub(crate) subject_transform: Option<IgnoredAny>,
+}
+
+impl StreamConfig {
+    pub(crate) fn message_limit(&self) -> Option<usize> {
+        usize::try_from(self.max_msg_size).ok().filter(|limit| *limit > 0)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct StreamState {
+    pub(crate) messages: u64,
+    pub(crate) bytes: u64,
+    pub(crate) last_seq: u64,
+    #[serde(default)]
+    pub(crate) subjects: HashMap<String, u64>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Account {
+    pub(crate) domain: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct ConsumerInfo {
+    pub(crate) name: String,
+    pub(crate) config: ConsumerConfig,
+    pub(crate) delivered: Position,
+    pub(crate) ack_floor: Position,
+    pub(crate) num_ack_pending: u64,
+    pub(crate) num_pending: u64,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct ConsumerConfig {
+    pub(crate) ack_policy: String,
+    #[serde(default)]
+    pub(crate) max_deliver: i64,
+    filter_subject: Option<String>,
+    #[serde(default)]
+    filter_subjects: Vec<String>,
+}
+
+impl ConsumerConfig {
+    /// Never empty: no filter is `>`.
+    pub(crate) fn filters(&self) -> Vec<&str> {
+        let filters = self.filter_subject.iter().chain(&self.filter_subjects);
+        let filters: Vec<_> = filters.map(String::as_str).filter(|f| !f.is_empty()).collect();
+        if filters.is_empty() { vec![">"] } else { filters }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Position {
+    pub(crate) stream_seq: u64,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Api {
+    pub(crate) context: Context,
+    pub(crate) client: Client,
+}
+
+impl Api {
+    pub(crate) fn new(context: &Context) -> Self {
+        Self { context: context.clone(), client: context.client() }
+    }
+
+    /// One request, with its answer parsed as `T` whether or not it is an error.
+    pub(crate) async fn ask<T: DeserializeOwned>(
+        &self,
+        request: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        let answer = self.context.request(request.to_owned(), body).await;
+        answer.map_err(|cause| Error::no_answer(request, cause))
+    }
+
+    /// A request that is safe to repeat, repeated while a cluster elects a leader.
+    pub(crate) async fn call<T: DeserializeOwned>(
+        &self,
+        request: &str,
+        body: &Value,
+    ) -> Result<T, Error> {
+        let mut pauses = [100, 400, 1500].into_iter().map(Duration::from_millis);
+        loop {
+            let error = match self.ask(request, body).await {
+                Ok(Response::Ok(answer)) => return Ok(answer),
+                Ok(Response::Err { error }) => refusal(request, &error),
+                Err(error) => error,
+            };
+            let may_pass =
+                error.has_code(CLUSTER_UNAVAILABLE) || matches!(error, Error::NoAnswer { .. });
+            match pauses.next() {
+                Some(pause) if may_pass => tokio::time::sleep(pause).await,
+                _ => return Err(error),
+            }
+        }
+    }
+
+    pub(crate) async fn account(&self) -> Result<Account, Error> {
+        self.call("INFO", &json!({})).await
+    }
+
+    pub(crate) async fn find_stream(&self, name: &str) -> Result<Option<StreamInfo>, Error> {
+        check_name(name)?;
+        absent_on(NO_STREAM, self.call(&format!("STREAM.INFO.{name}"), &json!({})).await)
+    }
+
+    pub(crate) async fn stream(&self, name: &str) -> Result<StreamInfo, Error> {
+        self.find_stream(name).await?.ok_or_else(|| Error::NoStream(name.to_owned()))
+    }
+
+    /// Creates a stream, or returns the one that another process has just created.
+    pub(crate) async fn create_stream(
+        &self,
+        name: &str,
+        body: &Value,
+    ) -> Result<StreamInfo, Error> {
+        match self.call(&format!("STREAM.CREATE.{name}"), body).await {
+            Err(error) if error.has_code(NAME_IN_USE) => self.stream(name).await,
+            created => created,
+        }
+    }
+
+    /// The stream that stores what is published to `subject`.
+    pub(crate) async fn stream_holding(&self, subject: &str) -> Result<Option<StreamInfo>, Error> {
+        #[derive(Deserialize)]
+        struct Names {
+            streams: Option<Vec<String>>,
+        }
+        let names: Names = self.call("STREAM.NAMES", &json!({ "subject": subject })).await?;
+        match names.streams.unwrap_or_default().first() {
+            Some(name) => self.find_stream(name).await,
+            None => Ok(None),
+        }
+    }
+
+    pub(crate) async fn consumer(&self, stream: &str, name: &str) -> Result<ConsumerInfo, Error> {
+        check_name(name)?;
+        self.call(&format!("CONSUMER.INFO.{stream}.{name}"), &json!({})).await
+    }
+}
+
+pub(crate) fn refusal(request: &str, error: &async_nats::jetstream::Error) -> Error {
+    // The client's type shows the description only with both codes appended.
+    let shown = error.to_string();
+    let description = shown.rsplit_once(" (code ").map_or(&*shown, |(words, _)| words).to_owned();
+    Error::Refused { request: request.to_owned(), code: error.error_code().0, description }
+}
+
+/// Turns one error code into `None`.
+pub(crate) fn absent_on<T>(code: u64, result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(error) if error.has_code(code) => Ok(None),
+        other => other.map(Some),
+    }
+}

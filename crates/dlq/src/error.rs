@@ -1,0 +1,65 @@
+//! What can go wrong.
+
+use ackwise_publisher::PublishError;
+
+/// A dead-letter operation failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The text cannot be the name of a stream or a consumer.
+    #[error("{0:?} is not a valid stream or consumer name")]
+    InvalidName(String),
+    /// The stream does not exist.
+    #[error("there is no stream {0}")]
+    NoStream(String),
+    /// An existing stream or the request itself would put messages at risk.
+    #[error("{0}")]
+    Unsafe(String),
+    /// The server answered a request with an error.
+    #[error("the server refused {request}: {description} (error {code})")]
+    Refused {
+        /// The API subject, without its prefix.
+        request: String,
+        /// JetStream's `err_code`.
+        code: u64,
+        /// The server's own words.
+        description: String,
+    },
+    /// A request got no usable answer: no connection, no JetStream, no leader or no permission.
+    #[error("{request} failed: {cause}")]
+    NoAnswer {
+        /// The API subject, without its prefix.
+        request: String,
+        /// What the client reported.
+        cause: String,
+    },
+    /// A write was refused, as by a full stream, or not confirmed.
+    #[error("could not write to {stream}: {cause}")]
+    NotStored {
+        /// The stream written to.
+        stream: String,
+        /// The publisher's outcome.
+        cause: PublishError,
+    },
+    /// A stored message is damaged, not ours, or from a newer release.
+    #[error("message {id} cannot be read: {problem}")]
+    Unreadable {
+        /// Its sequence in our stream.
+        id: u64,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The advisory service still had work when the wait ended.
+    #[error("{0} advisories are still waiting to be parked")]
+    Behind(u64),
+}
+
+impl Error {
+    pub(crate) fn no_answer(request: &str, cause: impl ToString) -> Self {
+        Self::NoAnswer { request: request.to_owned(), cause: cause.to_string() }
+    }
+
+    pub(crate) fn has_code(&self, wanted: u64) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == wanted)
+    }
+}

@@ -1,0 +1,104 @@
+//! Gets one stored message from a stream's leader.
+//!
+//! A direct get is faster, but a lagging replica may answer it with "not found", and a header
+//! that is not UTF-8 would cost the connection. Here headers arrive inside JSON, as bytes.
+
+use crate::Error;
+use crate::api::{Api, NO_MESSAGE, absent_on, refusal};
+use async_nats::{HeaderMap, HeaderName};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// Holds, in base64, a header line that a [`HeaderMap`] cannot.
+const RAW_HEADER: HeaderName = HeaderName::from_static("Ackwise-Raw-Header");
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(crate) enum Which<'a> {
+    At { seq: u64 },
+    LastOn { last_by_subj: &'a str },
+    NextFrom { seq: u64, next_by_subj: &'a str },
+}
+
+#[derive(Debug)]
+pub(crate) struct StoredMessage {
+    pub(crate) subject: async_nats::Subject,
+    pub(crate) sequence: u64,
+    pub(crate) time: Timestamp,
+    pub(crate) headers: HeaderMap,
+    pub(crate) payload: Bytes,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    error: Option<async_nats::jetstream::Error>,
+    message: Option<Encoded>,
+}
+
+#[derive(Deserialize)]
+struct Encoded {
+    subject: String,
+    seq: u64,
+    time: Timestamp,
+    #[serde(default)]
+    hdrs: String,
+    #[serde(default)]
+    data: String,
+}
+
+impl Api {
+    /// `None` only when the server says that there is no such message.
+    pub(crate) async fn get(
+        &self,
+        stream: &str,
+        which: Which<'_>,
+    ) -> Result<Option<StoredMessage>, Error> {
+        let request = format!("STREAM.MSG.GET.{stream}");
+        let message = match self.ask(&request, &which).await? {
+            Answer { error: Some(error), .. } => {
+                return absent_on(NO_MESSAGE, Err(refusal(&request, &error)));
+            }
+            Answer { message: Some(message), .. } => message,
+            Answer { .. } => return Err(Error::no_answer(&request, "the answer was empty")),
+        };
+        let decode = |text| BASE64_STANDARD.decode(text).map_err(|e| Error::no_answer(&request, e));
+        Ok(Some(StoredMessage {
+            subject: message.subject.into(),
+            sequence: message.seq,
+            time: message.time,
+            headers: parse_headers(&decode(message.hdrs)?),
+            payload: decode(message.data)?.into(),
+        }))
+    }
+}
+
+/// Reads a header block, whose first line is the protocol version. Nothing is dropped.
+pub(crate) fn parse_headers(block: &[u8]) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    for line in block.split(|byte| *byte == b'\n').skip(1) {
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        let parsed =
+            str::from_utf8(line).ok().filter(|line| !line.contains('\r')).and_then(|line| {
+                let (name, value) = line.split_once(':')?;
+                Some((name.parse::<HeaderName>().ok()?, value.trim()))
+            });
+        match parsed {
+            Some((name, value)) => headers.append(name, value),
+            None if line.is_empty() => {}
+            None => headers.append(RAW_HEADER, BASE64_STANDARD.encode(line)),
+        }
+    }
+    headers
+}
+
+/// The inverse of [`parse_headers`], with names sorted so that every writer makes the same bytes.
+pub(crate) fn header_block(headers: &HeaderMap) -> Vec<u8> {
+    let mut sorted: Vec<_> = headers.iter().collect();
+    sorted.sort_by_key(|(name, _)| AsRef::<str>::as_ref(*name));
+    let lines = sorted
+        .into_iter()
+        .flat_map(|(name, values)| values.iter().map(move |value| format!("{name}: {value}\r\n")));
+    format!("NATS/1.0\r\n{}\r\n", lines.collect::<String>()).into_bytes()
+}
