@@ -1,0 +1,3 @@
+#![allow(missing_docs, clippy::unwrap_used)]
+
+mod servers;
