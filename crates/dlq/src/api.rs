@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 const CLUSTER_UNAVAILABLE: u64 = 10008;
-pub(crate) const NO_CONSUMER: u64 = 10014;
+const NO_CONSUMER: u64 = 10014;
 pub(crate) const NO_MESSAGE: u64 = 10037;
 const NAME_IN_USE: u64 = 10058;
 const NO_STREAM: u64 = 10059;
@@ -187,6 +187,14 @@ impl Api {
     pub(crate) async fn consumer(&self, stream: &str, name: &str) -> Result<ConsumerInfo, Error> {
         check_name(name)?;
         self.call(&format!("CONSUMER.INFO.{stream}.{name}"), &json!({})).await
+    }
+
+    pub(crate) async fn find_consumer(
+        &self,
+        stream: &str,
+        name: &str,
+    ) -> Result<Option<ConsumerInfo>, Error> {
+        absent_on(NO_CONSUMER, self.consumer(stream, name).await)
     }
 }
 

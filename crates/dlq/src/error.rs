@@ -1,6 +1,6 @@
 //! What can go wrong.
 
-use ackwise_publisher::PublishError;
+use ackwise_publisher::{PublishError, Refusal};
 
 /// A dead-letter operation failed.
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +57,17 @@ pub enum Error {
 impl Error {
     pub(crate) fn no_answer(request: &str, cause: impl ToString) -> Self {
         Self::NoAnswer { request: request.to_owned(), cause: cause.to_string() }
+    }
+
+    /// A write that was turned down for this message or for want of room, and not for an outage.
+    pub(crate) fn is_refused_write(&self) -> bool {
+        matches!(
+            self,
+            Self::NotStored {
+                cause: PublishError::Refused(Refusal::Server { .. } | Refusal::TooLarge { .. }),
+                ..
+            }
+        )
     }
 
     pub(crate) fn has_code(&self, wanted: u64) -> bool {

@@ -33,6 +33,7 @@ mod park;
 mod parts;
 mod read;
 mod scan;
+mod service;
 mod store;
 mod stored;
 mod text;
@@ -44,5 +45,9 @@ pub use layout::stream_name;
 pub use options::{Options, StreamSettings};
 pub use park::Parked;
 pub use read::Payloads;
+pub use service::{
+    AdvisoryKind, Capture, Counts, Plan, PlannedStream, Service, ServiceOptions, captures,
+    find_stranded,
+};
 pub use store::{DeadLetters, Status};
 pub use text::printable;
