@@ -1,8 +1,10 @@
 //! The `ackwise` command.
 
 mod commands;
+mod connect;
 mod exit;
 mod output;
+mod signal;
 
 use clap::Parser;
 use std::process::ExitCode;
