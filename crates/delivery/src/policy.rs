@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// The consumer metadata key under which a pool records its attempt budget, as a decimal number.
+pub const MAX_ATTEMPTS_METADATA_KEY: &str = "ackwise.max_attempts";
+
 /// How a worker fetches, keeps alive and settles messages. The default is the pool's own.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
@@ -69,6 +72,34 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// What client libraries do unasked, after `Consume` in nats.go: a buffer of 500, one handler
+    /// at a time, no heartbeats, NAKs sent at once, and no parking.
+    pub fn buffered() -> Self {
+        Self {
+            concurrency: 1,
+            prefetch: Prefetch::Buffer(500),
+            heartbeats: false,
+            jitter: 0.0,
+            paced_naks: false,
+            max_attempts: None,
+            parks: false,
+            ..Self::default()
+        }
+    }
+
+    /// The tutorial loop: fetch ten, work through them, fetch again. Otherwise like
+    /// [`buffered`](Self::buffered).
+    pub fn batch() -> Self {
+        Self { prefetch: Prefetch::Batch(10), ..Self::buffered() }
+    }
+
+    /// The last delivery on which the handler still runs; a later one is parked unrun. Restarts
+    /// spend deliveries too, so this lies well above the budget.
+    pub fn crash_limit(&self) -> Option<u32> {
+        let budget = self.max_attempts.filter(|_| self.parks)?;
+        Some(budget.saturating_add(budget.max(10)))
+    }
+
     /// The scheduled wait after attempt `attempt` (from 1) fails, before jitter.
     pub fn retry_delay(&self, attempt: u32) -> Duration {
         let delays = &self.retry_delays;

@@ -28,6 +28,19 @@ impl Default for ConsumerSettings {
     }
 }
 
+/// The largest pull that a consumer takes, and the largest message that can answer it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PullLimits {
+    /// The most messages in one pull.
+    pub max_batch: Option<u32>,
+    /// The longest wait of one pull.
+    pub max_expires: Option<Duration>,
+    /// The most bytes in one pull.
+    pub max_bytes: Option<u64>,
+    /// The server's `max_payload`. With `None`, pulls carry no byte limit of the worker's own.
+    pub max_payload: Option<u64>,
+}
+
 /// Why a server would refuse some settings.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {

@@ -1,0 +1,155 @@
+//! The acknowledgement protocol: the subject that a delivery names, and the replies sent to it.
+
+/// What the reply subject of a delivery says about it.
+///
+/// ```
+/// use ackwise_delivery::AckSubject;
+///
+/// let subject = AckSubject::parse("$JS.ACK.ORDERS.shipping.2.41.57.1700000000000000000.9");
+/// assert_eq!(subject.map(|s| (s.consumer, s.attempt, s.stream_sequence)), Some(("shipping", 2, 41)));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AckSubject<'a> {
+    /// The JetStream domain, if the subject has the longer format and there is one.
+    pub domain: Option<&'a str>,
+    /// The stream's name.
+    pub stream: &'a str,
+    /// The consumer's name.
+    pub consumer: &'a str,
+    /// How often the server has sent the message, this time included.
+    pub attempt: u32,
+    /// The message's place in the stream.
+    pub stream_sequence: u64,
+    /// The delivery's place among all deliveries of the consumer.
+    pub consumer_sequence: u64,
+    /// When the stream stored the message, in nanoseconds since 1970.
+    pub published_nanos: u64,
+    /// How many messages still wait for their first delivery.
+    pub pending: u64,
+}
+
+impl<'a> AckSubject<'a> {
+    /// Reads either format: seven tokens after `$JS.ACK`, or nine and more with a domain and an
+    /// account hash in front.
+    pub fn parse(subject: &'a str) -> Option<Self> {
+        let rest = subject.strip_prefix("$JS.ACK.")?;
+        let mut tokens = Tokens(rest);
+        let domain = match rest.bytes().filter(|&byte| byte == b'.').count() + 1 {
+            7 => None,
+            9.. => {
+                let (domain, _account) = (tokens.name()?, tokens.name()?);
+                (domain != "_").then_some(domain)
+            }
+            _ => return None,
+        };
+        Some(Self {
+            domain,
+            stream: tokens.name()?,
+            consumer: tokens.name()?,
+            attempt: u32::try_from(tokens.number()?).unwrap_or(u32::MAX),
+            stream_sequence: tokens.number()?,
+            consumer_sequence: tokens.number()?,
+            published_nanos: tokens.number()?,
+            pending: tokens.number()?,
+        })
+    }
+}
+
+/// Tokens are a few bytes long, where a plain loop beats the set-up of `str::split`.
+struct Tokens<'a>(&'a str);
+
+impl<'a> Tokens<'a> {
+    fn name(&mut self) -> Option<&'a str> {
+        let end = self.0.bytes().position(|byte| byte == b'.').unwrap_or(self.0.len());
+        let token = &self.0[..end];
+        self.0 = self.0.get(end + 1..).unwrap_or_default();
+        (end > 0).then_some(token)
+    }
+
+    fn number(&mut self) -> Option<u64> {
+        self.name()?.parse().ok()
+    }
+}
+
+/// What a worker sends to a delivery's reply subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// The message is done.
+    Ack,
+    /// Deliver it again at once.
+    Nak,
+    /// Deliver it again later.
+    DelayedNak {
+        /// The delay as sent. Correcting for BackOff can make it negative.
+        nanos: i64,
+    },
+    /// Restart the deadline.
+    Progress,
+    /// Never deliver it again.
+    Term,
+}
+
+impl Reply {
+    /// Reads a body as the server does, which ignores what this gives `None` for and takes a NAK
+    /// with an unreadable delay as a plain one.
+    pub fn parse(body: &[u8]) -> Option<Self> {
+        match body {
+            b"" | b"+ACK" | b"+OK" => Some(Self::Ack),
+            b"+WPI" => Some(Self::Progress),
+            _ if body.starts_with(b"+NXT") => Some(Self::Ack),
+            _ if body.starts_with(b"+TERM") => Some(Self::Term),
+            _ => {
+                let delay = nak_delay(body.strip_prefix(b"-NAK")?.trim_ascii());
+                Some(delay.map_or(Self::Nak, |nanos| Self::DelayedNak { nanos }))
+            }
+        }
+    }
+
+    /// The body to send. Only a delayed NAK allocates.
+    pub fn body(self) -> std::borrow::Cow<'static, str> {
+        match self {
+            Self::Ack => "+ACK".into(),
+            Self::Nak => "-NAK".into(),
+            Self::DelayedNak { nanos } => format!(r#"-NAK {{"delay":{nanos}}}"#).into(),
+            Self::Progress => "+WPI".into(),
+            Self::Term => "+TERM".into(),
+        }
+    }
+}
+
+/// A delay is a JSON object with nanoseconds, or a Go duration.
+fn nak_delay(argument: &[u8]) -> Option<i64> {
+    if argument.starts_with(b"{") {
+        let options: serde_json::Map<_, _> = serde_json::from_slice(argument).ok()?;
+        let delay = options.iter().find(|(key, _)| key.eq_ignore_ascii_case("delay"));
+        return delay.filter(|(_, value)| !value.is_null()).map_or(Some(0), |(_, v)| v.as_i64());
+    }
+    let text = str::from_utf8(argument).ok()?;
+    let (sign, mut rest) = match text.strip_prefix('-') {
+        Some(rest) => (-1.0, rest),
+        None => (1.0, text.strip_prefix('+').unwrap_or(text)),
+    };
+    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+    let mut nanos = 0.0;
+    while rest != "0" || text.len() > 2 {
+        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c))?);
+        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
+        nanos += number.parse::<f64>().ok()? * GO_UNITS.iter().find(|known| known.0 == unit)?.1;
+        rest = tail;
+        if rest.is_empty() {
+            break;
+        }
+    }
+    Some((sign * nanos).round() as i64)
+}
+
+const GO_UNITS: [(&str, f64); 8] = [
+    ("ns", 1.0),
+    ("us", 1e3),
+    ("\u{b5}s", 1e3),
+    ("\u{3bc}s", 1e3),
+    ("ms", 1e6),
+    ("s", 1e9),
+    ("m", 60e9),
+    ("h", 3600e9),
+];
