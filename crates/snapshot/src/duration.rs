@@ -1,4 +1,4 @@
-//! Durations as the `nats` CLI writes them: `500ms`, `1m30s`, `1.5h`, `2d`.
+//! Durations as the `nats` CLI writes them: `500ms`, `1m30s`, `1.5h`, `1d2h`, `1y`.
 
 use jiff::fmt::friendly::{Designator, FractionalUnit, Spacing, SpanPrinter};
 use jiff::{Span, SpanRelativeTo};
@@ -29,6 +29,11 @@ pub fn parse(text: &str) -> Result<Duration, DurationError> {
     Some(text)
         .filter(|text| !text.contains([',', ':']))
         .and_then(|text| text.parse::<Span>().ok())
+        .and_then(|span| {
+            // The CLI's year is 365 days.
+            let days = i64::from(span.get_years()) * 365 + i64::from(span.get_days());
+            span.years(0).try_days(days).ok()
+        })
         .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
         .and_then(|signed| Duration::try_from(signed).ok())
         .ok_or_else(|| DurationError::Malformed(text.to_owned()))
