@@ -61,7 +61,14 @@ pub(crate) struct StreamState {
     pub(crate) bytes: u64,
     pub(crate) last_seq: u64,
     #[serde(default)]
-    pub(crate) subjects: HashMap<String, u64>,
+    subjects: HashMap<String, u64>,
+}
+
+impl StreamState {
+    /// For the state of a dead-letter stream that was asked for with its parts listed.
+    pub(crate) fn entries(&self) -> u64 {
+        self.messages.saturating_sub(self.subjects.values().sum())
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -187,6 +194,30 @@ impl Api {
     pub(crate) async fn consumer(&self, stream: &str, name: &str) -> Result<ConsumerInfo, Error> {
         check_name(name)?;
         self.call(&format!("CONSUMER.INFO.{stream}.{name}"), &json!({})).await
+    }
+
+    /// All consumers of a stream, or an error: in a cluster, some may fail to answer.
+    pub(crate) async fn consumers(&self, stream: &str) -> Result<Vec<ConsumerInfo>, Error> {
+        #[derive(Deserialize)]
+        struct Page {
+            total: usize,
+            consumers: Option<Vec<ConsumerInfo>>,
+            #[serde(default)]
+            missing: Vec<String>,
+        }
+        let request = format!("CONSUMER.LIST.{stream}");
+        let mut all = Vec::new();
+        loop {
+            let page: Page = self.call(&request, &json!({ "offset": all.len() })).await?;
+            let found = page.consumers.unwrap_or_default();
+            if !page.missing.is_empty() || (found.is_empty() && all.len() < page.total) {
+                return Err(Error::no_answer(&request, "some consumers did not answer"));
+            }
+            all.extend(found);
+            if all.len() >= page.total {
+                return Ok(all);
+            }
+        }
     }
 
     pub(crate) async fn find_consumer(

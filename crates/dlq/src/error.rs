@@ -15,6 +15,9 @@ pub enum Error {
     /// An existing stream or the request itself would put messages at risk.
     #[error("{0}")]
     Unsafe(String),
+    /// A replay would deliver messages again to these consumers, which did not give them up.
+    #[error("other consumers would receive these messages again: {}", .0.join(", "))]
+    OtherConsumers(Vec<String>),
     /// The server answered a request with an error.
     #[error("the server refused {request}: {description} (error {code})")]
     Refused {

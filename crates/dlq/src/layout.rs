@@ -25,6 +25,7 @@ pub(crate) fn stream_subject(kind: &str, source: &str, domain: Option<&str>) -> 
 /// The subjects inside a dead-letter stream.
 #[derive(Debug)]
 pub(crate) struct Subjects {
+    domain: String,
     entries: String,
     parts: String,
 }
@@ -33,9 +34,17 @@ impl Subjects {
     /// `None` unless the stream's subjects are those of [`stream_subject`].
     pub(crate) fn of(source: &str, subjects: &[String]) -> Option<Self> {
         let [subject] = subjects else { return None };
-        subject.strip_prefix(&format!("ackwise.dlq.{source}."))?.strip_suffix(".>")?;
+        let domain = subject.strip_prefix(&format!("ackwise.dlq.{source}."))?.strip_suffix(".>")?;
         let root = subject.trim_end_matches('>');
-        Some(Self { entries: format!("{root}entry."), parts: format!("{root}part.") })
+        Some(Self {
+            domain: domain.to_owned(),
+            entries: format!("{root}entry."),
+            parts: format!("{root}part."),
+        })
+    }
+
+    pub(crate) fn domain(&self) -> &str {
+        &self.domain
     }
 
     /// One subject for each message, so that the server can refuse a second copy. `epoch` is the

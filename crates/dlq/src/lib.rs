@@ -22,9 +22,12 @@
 //! calls through it, so its connection, domain or API prefix, and timeout all apply.
 
 mod api;
+mod audit;
+mod drain;
 mod entry;
 mod envelope;
 mod error;
+mod filter;
 mod layout;
 #[cfg(feature = "metrics")]
 pub mod metrics;
@@ -38,8 +41,11 @@ mod store;
 mod stored;
 mod text;
 
+pub use audit::AuditRecord;
+pub use drain::{Job, Replay, Report};
 pub use entry::{Entry, Letter, Origin, Reason, Via};
 pub use error::Error;
+pub use filter::Filter;
 pub use jiff::Timestamp;
 pub use layout::stream_name;
 pub use options::{Options, StreamSettings};

@@ -20,30 +20,18 @@ pub enum Payloads {
 impl DeadLetters {
     /// The entries that exist when reading starts, oldest first, in bounded memory.
     ///
-    /// After [`Error::Unreadable`] the stream goes on with the next entry; any other error ends it.
+    /// [`Error::Unreadable`] concerns one entry, and the stream goes on with the next.
     pub fn entries(&self, payloads: Payloads) -> BoxStream<'static, Result<Entry, Error>> {
         let store = self.0.clone();
-        let batches = stream::try_unfold((store, None), move |(store, scan)| async move {
-            let mut scan = match scan {
-                Some(scan) => scan,
-                None => store.scan(store.api.stream(&store.name).await?.state.last_seq, payloads),
-            };
-            let batch = scan.batch().await?;
-            if batch.is_empty() {
-                return Ok::<_, Error>(None);
-            }
-            let mut entries = Vec::with_capacity(batch.len());
-            for message in batch {
-                if !store.subjects.is_part(&message.subject) {
-                    match store.unseal(message, payloads).await {
-                        entry @ (Ok(_) | Err(Error::Unreadable { .. })) => entries.push(entry),
-                        Err(error) => return Err(error),
-                    }
-                }
-            }
-            Ok(Some((stream::iter(entries), (store, Some(scan)))))
-        });
-        batches.try_flatten().boxed()
+        let opening = async move {
+            let last = store.api.stream(&store.name).await?.state.last_seq;
+            let scan = Scan::new(&store.api, &store.name, 1..=last, payloads == Payloads::Skip);
+            Ok::<_, Error>(scan.messages().try_filter_map(move |message| {
+                let store = store.clone();
+                async move { store.entry_in(message, payloads).await }
+            }))
+        };
+        stream::once(opening).try_flatten().boxed()
     }
 
     /// The entry with this id, complete.
@@ -53,17 +41,23 @@ impl DeadLetters {
             return Ok(None);
         }
         match store.api.get(&store.name, Which::At { seq: id }).await? {
-            Some(message) if !store.subjects.is_part(&message.subject) => {
-                store.unseal(message, Payloads::Read).await.map(Some)
-            }
-            _ => Ok(None),
+            Some(message) => store.entry_in(message, Payloads::Read).await,
+            None => Ok(None),
         }
     }
 }
 
 impl Store {
-    pub(crate) fn scan(&self, last: u64, payloads: Payloads) -> Scan {
-        Scan::new(&self.api, &self.name, last, payloads == Payloads::Skip)
+    /// `None` for a part of a large entry.
+    async fn entry_in(
+        &self,
+        message: StoredMessage,
+        payloads: Payloads,
+    ) -> Result<Option<Entry>, Error> {
+        if self.subjects.is_part(&message.subject) {
+            return Ok(None);
+        }
+        self.unseal(message, payloads).await.map(Some)
     }
 
     pub(crate) async fn unseal(

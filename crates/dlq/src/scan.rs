@@ -4,10 +4,11 @@ use crate::Error;
 use crate::api::Api;
 use crate::stored::StoredMessage;
 use async_nats::{Message, Request, StatusCode, Subscriber};
-use futures_util::StreamExt;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 use tokio::time::{sleep, timeout};
 
@@ -38,8 +39,22 @@ struct Cursor {
 }
 
 impl Scan {
-    pub(crate) fn new(api: &Api, stream: &str, last: u64, headers_only: bool) -> Self {
-        Self { api: api.clone(), stream: stream.into(), headers_only, next: 1, last, cursor: None }
+    pub(crate) fn new(
+        api: &Api,
+        stream: &str,
+        range: RangeInclusive<u64>,
+        headers_only: bool,
+    ) -> Self {
+        let (next, last) = range.into_inner();
+        Self { api: api.clone(), stream: stream.into(), headers_only, next, last, cursor: None }
+    }
+
+    pub(crate) fn messages(self) -> impl Stream<Item = Result<StoredMessage, Error>> {
+        let batches = stream::try_unfold(self, |mut scan| async move {
+            let batch = scan.batch().await?;
+            Ok::<_, Error>((!batch.is_empty()).then(|| (stream::iter(batch).map(Ok), scan)))
+        });
+        batches.try_flatten()
     }
 
     /// The next messages; empty at the end.

@@ -129,7 +129,7 @@ impl DeadLetters {
         let oldest = api.get(name, Which::NextFrom { seq: 1, next_by_subj }).await?;
         Ok(Status {
             settings: StreamSettings::of(&info.config),
-            entries: info.state.messages.saturating_sub(info.state.subjects.values().sum()),
+            entries: info.state.entries(),
             messages: info.state.messages,
             bytes: info.state.bytes,
             oldest: oldest.map(|entry| entry.time),

@@ -22,7 +22,7 @@ pub(crate) enum Which<'a> {
     NextFrom { seq: u64, next_by_subj: &'a str },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct StoredMessage {
     pub(crate) subject: async_nats::Subject,
     pub(crate) sequence: u64,

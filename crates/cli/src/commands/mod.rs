@@ -1,5 +1,8 @@
 //! One thin file per command.
 
+mod dlq;
+mod publish;
+
 use crate::exit::Outcome;
 use clap::Subcommand;
 
@@ -10,13 +13,18 @@ pub(crate) enum Command {
     // Diagnosing
 
     // Dead letters
+    Dlq(dlq::Args),
 
     // Processes
+    Publish(publish::Args),
 }
 
 impl Command {
     pub(crate) fn run(self) -> Outcome {
-        match self {}
+        match self {
+            Self::Dlq(args) => block_on(dlq::run(args)),
+            Self::Publish(args) => publish::run(args),
+        }
     }
 }
 

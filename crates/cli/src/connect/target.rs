@@ -64,6 +64,13 @@ impl Target {
         Ok(Self { servers, settings, name: name.to_owned(), timeout })
     }
 
+    /// A server that needs no credentials, such as a throwaway one.
+    pub(crate) fn plain(url: &str) -> anyhow::Result<Self> {
+        let mut settings = Settings::default();
+        settings.url = url.to_owned();
+        Self::new(settings, "ackwise", Duration::from_secs(5))
+    }
+
     /// The NATS user name, where the login has one.
     pub(crate) fn user(&self) -> Option<&str> {
         Some(self.settings.user.as_str()).filter(|user| !user.is_empty())
@@ -80,7 +87,10 @@ impl Target {
             .connection_timeout(self.timeout)
             .request_timeout(Some(self.timeout))
             .ping_interval(PING_EVERY)
-            .event_callback(move |event| std::future::ready(observe(&event, &events)));
+            .event_callback(move |event| {
+                observe(&event, &events);
+                std::future::ready(())
+            });
         if !inbox_prefix.is_empty() {
             options = options.custom_inbox_prefix(inbox_prefix);
         }

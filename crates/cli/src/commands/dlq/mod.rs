@@ -1,0 +1,85 @@
+//! `ackwise dlq`: the dead letters of a stream.
+
+mod audit;
+mod drain;
+mod list;
+mod purge;
+mod replay;
+mod select;
+mod serve;
+mod show;
+mod view;
+
+use crate::connect::{ConnectArgs, Connection};
+use crate::exit::{Failure, Outcome};
+use ackwise_dlq::{DeadLetters, Error, printable};
+use anyhow::anyhow;
+use clap::Subcommand;
+
+/// Park, inspect, replay and purge dead letters
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ackwise dlq list ORDERS --group-by reason")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Args),
+    List(list::Args),
+    Show(show::Args),
+    Replay(replay::Args),
+    Purge(purge::Args),
+    Audit(audit::Args),
+}
+
+pub(crate) async fn run(args: Args) -> Outcome {
+    match args.command {
+        Command::Serve(args) => serve::run(args).await,
+        Command::List(args) => list::run(args).await,
+        Command::Show(args) => show::run(args).await,
+        Command::Replay(args) => replay::run(args).await,
+        Command::Purge(args) => purge::run(args).await,
+        Command::Audit(args) => audit::run(args).await,
+    }
+}
+
+/// Runs a command on the dead letters of `stream`, and creates nothing.
+async fn with_dead_letters(
+    connect: &ConnectArgs,
+    stream: &str,
+    command: impl AsyncFnOnce(DeadLetters, &Connection) -> Outcome,
+) -> Outcome {
+    let connection = connect.connect().await?;
+    let outcome = connection.unless_denied(async {
+        let found = DeadLetters::find(&connection.jetstream, stream).await.map_err(failure)?;
+        let dead_letters = found.ok_or_else(|| {
+            anyhow!(
+                "{stream} has no dead-letter stream ({}) on {}: check the name, or start a worker \
+                 pool or `ackwise dlq serve`",
+                ackwise_dlq::stream_name(stream),
+                connection.target
+            )
+        })?;
+        command(dead_letters, &connection).await
+    });
+    let outcome = outcome.await;
+    // Lets a reader that stopped early remove its consumer.
+    let _ =
+        tokio::time::timeout(std::time::Duration::from_secs(1), connection.client.flush()).await;
+    outcome
+}
+
+fn failure(error: Error) -> Failure {
+    let text = printable(&error.to_string()).into_owned();
+    match error {
+        Error::OtherConsumers(_) => Failure::bad_input(anyhow!(
+            "{text}\nReplay --to a subject that they do not read, or pass --allow-other-consumers."
+        )),
+        Error::InvalidName(_) | Error::NoStream(_) | Error::Unsafe(_) => {
+            Failure::bad_input(anyhow!(text))
+        }
+        _ => anyhow!(text).into(),
+    }
+}

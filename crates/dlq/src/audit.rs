@@ -1,0 +1,161 @@
+//! Who replayed or purged what, and when: JSON records in a stream that refuses deletes.
+
+use crate::layout::stream_subject;
+use crate::scan::Scan;
+use crate::store::Store;
+use crate::{DeadLetters, Error, Report, StreamSettings};
+use ackwise_publisher::Message;
+use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+const FORMAT: u64 = 1;
+const MOST_RECORDS: u64 = 1_000_000;
+
+/// One audit record. A run writes one before it changes anything, one when it ends, and one for
+/// every thousand ranges of ids in between.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AuditRecord {
+    /// The version of this layout.
+    pub format: u64,
+    /// The same in all records of one run.
+    pub run: String,
+    /// `replay` or `purge`.
+    pub action: String,
+    /// `started`, `continued` or `ended`. A run with no `ended` was killed or lost its server.
+    pub phase: String,
+    /// As the caller stated it. The server does not vouch for it.
+    pub who: String,
+    /// By the caller's clock.
+    pub at: Timestamp,
+    /// The filter and the options.
+    pub request: Map<String, Value>,
+    /// The entries removed since the run's previous record, as first and last id of each range.
+    pub ids: Vec<(u64, u64)>,
+    /// The counts so far.
+    pub report: Report,
+    /// What cut the run short.
+    pub error: Option<String>,
+}
+
+/// The audit records of one run.
+pub(crate) struct Trail<'a> {
+    store: &'a Store,
+    subject: String,
+    record: AuditRecord,
+    written: u64,
+}
+
+impl<'a> Trail<'a> {
+    /// Creates the audit stream if need be.
+    pub(crate) async fn open(
+        store: &'a Store,
+        like: &StreamSettings,
+        action: &str,
+        who: &str,
+        request: Map<String, Value>,
+    ) -> Result<Self, Error> {
+        let name = store.audit_stream();
+        let subject = stream_subject("audit", &store.source, Some(store.subjects.domain()));
+        if store.api.find_stream(&name).await?.is_none() {
+            let settings = StreamSettings {
+                name,
+                subjects: vec![subject.clone()],
+                max_messages: Some(MOST_RECORDS),
+                max_bytes: None,
+                refuses_when_full: true,
+                ..like.clone()
+            };
+            let mut create = settings.request("Replays and purges of dead letters");
+            create["deny_delete"] = true.into();
+            create["deny_purge"] = true.into();
+            store.api.create_stream(&settings.name, &create).await?;
+        }
+        let unique = store.api.client.new_inbox();
+        let record = AuditRecord {
+            format: FORMAT,
+            run: unique.rsplit('.').next().unwrap_or_default().to_owned(),
+            action: action.to_owned(),
+            phase: String::new(),
+            who: who.to_owned(),
+            at: Timestamp::now(),
+            request,
+            ids: Vec::new(),
+            report: Report::default(),
+            error: None,
+        };
+        Ok(Self {
+            store,
+            subject: subject.replace(".>", &format!(".{action}")),
+            record,
+            written: 0,
+        })
+    }
+
+    /// Notes removed entries, in rising order.
+    pub(crate) async fn removed(&mut self, ids: &[u64], report: &Report) -> Result<(), Error> {
+        for &id in ids {
+            match self.record.ids.last_mut() {
+                Some((_, last)) if *last + 1 == id => *last = id,
+                _ => self.record.ids.push((id, id)),
+            }
+        }
+        if self.record.ids.len() >= 1000 {
+            self.write("continued", report, None).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn write(
+        &mut self,
+        phase: &str,
+        report: &Report,
+        error: Option<&Error>,
+    ) -> Result<(), Error> {
+        let record = &mut self.record;
+        (record.phase, record.at) = (phase.to_owned(), Timestamp::now());
+        (record.report, record.error) = (report.clone(), error.map(Error::to_string));
+        let body = serde_json::to_vec(record).map_err(|e| Error::no_answer("auditing", e))?;
+        self.written += 1;
+        let message =
+            Message::new(&*self.subject, body).id(format!("{}-{}", record.run, self.written));
+        let stored = self.store.publisher.publish(message).await;
+        stored.map_err(|cause| Error::NotStored { stream: self.store.audit_stream(), cause })?;
+        record.ids.clear();
+        Ok(())
+    }
+}
+
+impl Store {
+    fn audit_stream(&self) -> String {
+        format!("ACKWISE_AUDIT_{}", self.source)
+    }
+}
+
+impl DeadLetters {
+    /// The audit records, oldest first.
+    pub async fn audit(&self) -> Result<BoxStream<'static, Result<AuditRecord, Error>>, Error> {
+        let (api, name) = (&self.0.api, self.0.audit_stream());
+        let last = api.find_stream(&name).await?.map_or(0, |info| info.state.last_seq);
+        let messages = Scan::new(api, &name, 1..=last, false).messages();
+        let records = messages.and_then(|message| {
+            let record = read(&message.payload);
+            std::future::ready(
+                record.map_err(|problem| Error::Unreadable { id: message.sequence, problem }),
+            )
+        });
+        Ok(records.boxed())
+    }
+}
+
+fn read(body: &[u8]) -> Result<AuditRecord, String> {
+    let record: Value = serde_json::from_slice(body).map_err(|error| error.to_string())?;
+    if record["format"] != FORMAT {
+        return Err(format!(
+            "it has format {}, and this release reads {FORMAT}: upgrade",
+            record["format"]
+        ));
+    }
+    serde_json::from_value(record).map_err(|error| error.to_string())
+}
