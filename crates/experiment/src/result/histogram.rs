@@ -1,0 +1,127 @@
+//! Distributions of times, stored as HdrHistogram's compressed encoding.
+
+use crate::metric::{Metric, Metrics};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hdrhistogram::Histogram;
+use hdrhistogram::serialization::{Deserializer, Serializer, V2DeflateSerializer};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Stands in for the latency of a message that never finishes: some nine years.
+const FOREVER_MICROS: u64 = 1 << 48;
+
+/// A time that is recorded for each message or attempt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    /// From the planned send to the first success; for an unfinished message, to the run's end.
+    Latency,
+    /// The part of `Latency` that unfinished messages contribute.
+    UnfinishedWait,
+    /// From the planned send to the server's confirmation.
+    PublishToStored,
+    /// From the planned send to the first delivery.
+    FirstDelivery,
+    /// From a delivery's arrival to the start of its handler.
+    ClientWait,
+    /// How long a handler ran.
+    HandlerTime,
+    /// From the planned send to the dead letter.
+    TimeToDeadLetter,
+    /// How much later than asked a delayed retry arrived.
+    RetryLateness,
+    /// How late the generator was by its own fault.
+    SendLateness,
+}
+
+impl Measure {
+    pub(crate) const ALL: [Self; 9] = [
+        Self::Latency,
+        Self::UnfinishedWait,
+        Self::PublishToStored,
+        Self::FirstDelivery,
+        Self::ClientWait,
+        Self::HandlerTime,
+        Self::TimeToDeadLetter,
+        Self::RetryLateness,
+        Self::SendLateness,
+    ];
+
+    /// An empty histogram that grows as needed: three significant digits for latency, else two.
+    pub(crate) fn histogram(self) -> Histogram<u64> {
+        let digits = if matches!(self, Self::Latency | Self::UnfinishedWait) { 3 } else { 2 };
+        Histogram::new(digits).expect("the digits are in range")
+    }
+}
+
+/// A histogram of microseconds, kept encoded because a sweep has thousands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Distribution(String);
+
+impl Distribution {
+    /// Encodes a histogram of microseconds.
+    pub fn of(histogram: &Histogram<u64>) -> Self {
+        let mut bytes = Vec::new();
+        let written = V2DeflateSerializer::new().serialize(histogram, &mut bytes);
+        written.expect("counts fit in 63 bits, and a Vec takes every byte");
+        Self(BASE64_STANDARD.encode(bytes))
+    }
+
+    /// The histogram, in microseconds.
+    pub fn histogram(&self) -> Histogram<u64> {
+        decode(&self.0).expect("it was checked when it was read")
+    }
+
+    /// The sum of several, or `None` of none.
+    pub fn merge<'a>(all: impl IntoIterator<Item = &'a Self>) -> Option<Histogram<u64>> {
+        all.into_iter().map(Self::histogram).reduce(|mut sum, next| {
+            sum += next;
+            sum
+        })
+    }
+}
+
+impl TryFrom<String> for Distribution {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        decode(&text).map(|_| Self(text)).ok_or("a damaged histogram")
+    }
+}
+
+fn decode(text: &str) -> Option<Histogram<u64>> {
+    let bytes = BASE64_STANDARD.decode(text).ok()?;
+    let mut histogram = Deserializer::new().deserialize(&mut bytes.as_slice()).ok()?;
+    histogram.auto(true);
+    Some(histogram)
+}
+
+/// The metrics that are percentiles, and those of them that unfinished messages could still raise.
+pub(crate) fn percentiles(
+    histograms: &BTreeMap<Measure, Histogram<u64>>,
+) -> (Metrics, BTreeSet<Metric>) {
+    let millis = |histogram: &Histogram<u64>, q| histogram.value_at_quantile(q) as f64 / 1e3;
+    let (mut metrics, mut lower_bounds) = (Metrics::new(), BTreeSet::new());
+    for (measure, metric) in [
+        (Measure::RetryLateness, Metric::RetryLatenessP99),
+        (Measure::SendLateness, Metric::SendLatenessP99),
+    ] {
+        metrics.extend(histograms.get(&measure).map(|histogram| (metric, millis(histogram, 0.99))));
+    }
+    let Some(latency) = histograms.get(&Measure::Latency) else { return (metrics, lower_bounds) };
+    let at_worst = histograms.get(&Measure::UnfinishedWait).and_then(|unfinished| {
+        let mut at_worst = latency.clone();
+        at_worst.subtract(unfinished).ok()?;
+        at_worst.record_n(FOREVER_MICROS, unfinished.len()).ok()?;
+        Some(at_worst)
+    });
+    for (metric, quantile) in Metric::LATENCIES {
+        let value = millis(latency, quantile);
+        metrics.insert(metric, value);
+        if at_worst.as_ref().is_some_and(|at_worst| millis(at_worst, quantile) > value) {
+            lower_bounds.insert(metric);
+        }
+    }
+    (metrics, lower_bounds)
+}

@@ -1,0 +1,118 @@
+//! Dotted keys laid over a scenario: `--set`, sweeps and variants.
+
+use super::Invalid;
+use super::units::plain;
+use serde_json::{Map, Value};
+
+/// Dotted keys and their values, in the order written.
+pub(super) type Overrides = Map<String, Value>;
+
+const FILE_KEYS: [&str; 5] =
+    ["consumer.from", "server.binary", "time.samples", "payload.lines", "payload.messages"];
+
+/// Reads `key=value`. Shells eat quotes, so strings need none.
+pub(super) fn parse(assignment: &str) -> Option<(String, Value)> {
+    let (key, text) = assignment.split_once('=')?;
+    let (key, text) = (key.trim(), text.trim());
+    // A file typed on the command line is relative to the shell, not to the scenario.
+    if FILE_KEYS.iter().any(|file| key.ends_with(file)) && !key.starts_with("sweep.") {
+        let path = std::path::absolute(text.trim_matches('"')).ok()?;
+        return Some((key.to_owned(), path.to_string_lossy().into()));
+    }
+    Some((key.to_owned(), loose_value(text)))
+}
+
+fn loose_value(text: &str) -> Value {
+    let text = text.trim();
+    let strict = toml::from_str::<Value>(&format!("value = {text}"));
+    if let Some(value) = strict.ok().map(|mut table| table["value"].take()).filter(|v| !v.is_null())
+    {
+        return value;
+    }
+    let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
+    let pair =
+        |pair: &str| pair.split_once('=').map(|(k, v)| (k.trim().to_owned(), loose_value(v)));
+    if let Some(items) = inside('[', ']').filter(|items| !items.contains(['[', '{'])) {
+        items.split(',').map(loose_value).collect()
+    } else if let Some(table) = inside('{', '}')
+        .filter(|pairs| !pairs.contains(['[', '{']))
+        .and_then(|pairs| pairs.split(',').map(pair).collect::<Option<Overrides>>())
+    {
+        table.into()
+    } else {
+        text.into()
+    }
+}
+
+/// Joins nested tables into dotted keys, since `a.b = 1` and `"a.b" = 1` mean the same to people.
+pub(super) fn flatten(table: Overrides, depth: usize) -> Overrides {
+    let mut flat = Overrides::new();
+    for (key, value) in table {
+        let parts = key.split('.').count();
+        match value {
+            Value::Object(inner) if parts < depth => {
+                let inner = flatten(inner, depth - parts).into_iter();
+                flat.extend(inner.map(|(rest, value)| (format!("{key}.{rest}"), value)));
+            }
+            value => drop(flat.insert(key, value)),
+        }
+    }
+    flat
+}
+
+/// Lays `overrides` over `document`.
+pub(super) fn apply(document: &mut Value, overrides: &Overrides) -> Result<(), Invalid> {
+    // A case that names a file tests that file, not the keys that it inherits.
+    if overrides.contains_key("consumer.from")
+        && let Some(Value::Object(consumer)) = document.get_mut("consumer")
+    {
+        consumer.retain(|key, _| key == "name");
+    }
+    overrides.iter().try_for_each(|(key, value)| set(document, key, value))
+}
+
+fn set(document: &mut Value, key: &str, value: &Value) -> Result<(), Invalid> {
+    if key.split('.').count() > 8 {
+        return Err(Invalid::new(key, "unknown key"));
+    }
+    let mut place = document;
+    for part in key.split('.') {
+        place = match place {
+            Value::Array(items) => {
+                let count = items.len();
+                let item = part.parse().ok().and_then(|index: usize| items.get_mut(index));
+                item.ok_or_else(|| {
+                    Invalid::new(key, format!("`{part}` must number one of {count} items, from 0"))
+                })?
+            }
+            other => {
+                if !other.is_object() {
+                    *other = Overrides::new().into();
+                }
+                &mut other[part]
+            }
+        };
+    }
+    match (place, value) {
+        // `handler.time.p99 = ...` changes one part; a table of another shape replaces the whole.
+        (Value::Object(old), Value::Object(new)) if new.keys().all(|key| old.contains_key(key)) => {
+            old.extend(new.clone());
+        }
+        (place, value) => *place = value.clone(),
+    }
+    Ok(())
+}
+
+/// A value in a case's name.
+pub(crate) fn label(value: &Value) -> String {
+    match value {
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(label).collect::<Vec<_>>().join(","))
+        }
+        Value::Object(table) => {
+            let pairs: Vec<_> = table.iter().map(|(k, v)| format!("{k}={}", label(v))).collect();
+            format!("{{{}}}", pairs.join(","))
+        }
+        other => plain(other),
+    }
+}
