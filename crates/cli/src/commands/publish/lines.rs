@@ -12,8 +12,6 @@ use tokio::sync::mpsc;
 type Batch = Vec<(u64, Result<Bytes, String>)>;
 type Input = Box<dyn Read + Send>;
 
-const BATCH: usize = 256;
-
 pub(super) fn open(path: Option<&Path>) -> anyhow::Result<Input> {
     let Some(path) = path.filter(|path| *path != Path::new("-")) else {
         if io::IsTerminal::is_terminal(&io::stdin()) {
@@ -21,6 +19,7 @@ pub(super) fn open(path: Option<&Path>) -> anyhow::Result<Input> {
         }
         return Ok(Box::new(io::stdin()));
     };
+    anyhow::ensure!(!path.is_dir(), "cannot read {}: it is a folder", path.display());
     Ok(Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?))
 }
 
@@ -43,47 +42,83 @@ impl Lines {
     }
 }
 
-fn split(mut input: BufReader<impl Read>, longest: usize, batches: &mpsc::Sender<Batch>) {
-    let (mut batch, mut number, mut bytes) = (Batch::new(), 0, 0);
-    let mut line = Vec::new();
+fn split(mut input: impl BufRead, longest: usize, batches: &mpsc::Sender<Batch>) {
+    let mut splitter = Splitter::new(longest);
     loop {
-        let mut add = |line: Result<&[u8], String>| {
-            number += 1;
-            if !line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty()) {
-                batch.push((number, line.map(Bytes::copy_from_slice)));
+        // One batch for each read, so that what a slow writer has written never waits for more.
+        let read = match input.fill_buf() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            Err(error) => {
+                let problem = format!("cannot read on from here: {error}");
+                break drop(batches.blocking_send(vec![(splitter.ended + 1, Err(problem))]));
             }
+            Ok([]) => break drop(batches.blocking_send(splitter.feed(b"\n"))),
+            Ok(read) => read,
         };
-        let read = next_line(&mut input, longest, &mut line);
-        match &read {
-            Ok(true) if line.len() > longest => {
-                add(Err(format!("longer than the server's limit of {longest} bytes")))
-            }
-            // A carriage return alone also ends a line.
-            Ok(true) => line.split(|byte| *byte == b'\r').for_each(|line| add(Ok(line))),
-            Ok(false) => {}
-            Err(error) => add(Err(format!("cannot read on from here: {error}"))),
+        let length = read.len();
+        if batches.blocking_send(splitter.feed(read)).is_err() {
+            break;
         }
-        bytes += line.len();
-        let has_ended = !read.unwrap_or(false);
-        // The next read may block, and what a slow writer has written must not wait for it.
-        if has_ended || batch.len() >= BATCH || bytes >= longest || !input.buffer().contains(&b'\n')
-        {
-            bytes = 0;
-            if batches.blocking_send(std::mem::take(&mut batch)).is_err() || has_ended {
-                return;
-            }
-        }
+        input.consume(length);
     }
 }
 
-/// False at the end. Of a line that is too long, only enough is kept to tell so.
-fn next_line(input: &mut impl BufRead, longest: usize, line: &mut Vec<u8>) -> io::Result<bool> {
-    line.clear();
-    let read = input.by_ref().take(longest as u64 + 2).read_until(b'\n', line)?;
-    if line.pop_if(|byte| *byte == b'\n').is_none() && read > longest {
-        input.skip_until(b'\n')?;
-    } else {
-        line.pop_if(|byte| *byte == b'\r');
+/// Ends a line at LF, CRLF or CR, wherever the reads happen to fall.
+struct Splitter {
+    longest: usize,
+    /// Of a line that is too long, only enough is kept to tell so.
+    line: Vec<u8>,
+    ended: u64,
+    follows_cr: bool,
+}
+
+impl Splitter {
+    fn new(longest: usize) -> Self {
+        Self { longest, line: Vec::new(), ended: 0, follows_cr: false }
     }
-    Ok(read > 0)
+
+    fn feed(&mut self, bytes: &[u8]) -> Batch {
+        let mut batch = Batch::new();
+        for piece in bytes.split_inclusive(|byte| matches!(byte, b'\n' | b'\r')) {
+            let followed_cr = std::mem::replace(&mut self.follows_cr, piece.ends_with(b"\r"));
+            if followed_cr && piece == b"\n" {
+                continue;
+            }
+            let ended = piece.strip_suffix(b"\n").or(piece.strip_suffix(b"\r"));
+            let text = ended.unwrap_or(piece);
+            self.line.extend(&text[..text.len().min(self.longest + 1 - self.line.len())]);
+            if ended.is_none() {
+                continue;
+            }
+            self.ended += 1;
+            if self.line.len() > self.longest {
+                let problem = format!("longer than the server's limit of {} bytes", self.longest);
+                batch.push((self.ended, Err(problem)));
+            } else if !self.line.trim_ascii().is_empty() {
+                batch.push((self.ended, Ok(Bytes::copy_from_slice(&self.line))));
+            }
+            self.line.clear();
+        }
+        batch
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_do_not_depend_on_where_reads_fall() {
+        let text = b"a\r\n\r\ntoo long\rb\r\rfour\n \nc\r\n";
+        for size in 1..=text.len() {
+            let mut splitter = Splitter::new(4);
+            let lines = text.chunks(size).flat_map(|read| splitter.feed(read));
+            let lines: Vec<_> = lines.map(|(number, line)| (number, line.ok())).collect();
+            let line = |number, text: &'static str| (number, Some(Bytes::from(text)));
+            assert_eq!(
+                lines,
+                [line(1, "a"), (3, None), line(4, "b"), line(6, "four"), line(8, "c")]
+            );
+        }
+    }
 }
