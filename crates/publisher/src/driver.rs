@@ -66,6 +66,12 @@ impl<T> Shared<T> {
         state.window.admit(token, slots, kept)
     }
 
+    /// Whether a message of `size` bytes stays within the server's limit with a generated id.
+    pub(crate) fn has_room_for_id(&self, size: usize) -> bool {
+        const AROUND_PREFIX: usize = "NATS/1.0\r\nNats-Msg-Id: ffffffffffffffff\r\n\r\n".len();
+        size + AROUND_PREFIX + self.id_prefix.len() <= self.client.max_payload()
+    }
+
     pub(crate) fn address(&self, number: u64, message: Message, needs_id: bool) -> OutboundMessage {
         let Message { subject, headers, payload } =
             if needs_id { message.id(numbered(&self.id_prefix, number)) } else { message };

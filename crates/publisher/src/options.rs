@@ -11,7 +11,8 @@ pub struct Options {
     pub max_bytes: usize,
     /// Whether a message with no guard of its own gets a unique `Nats-Msg-Id`; on by default.
     ///
-    /// Only a message with an id or an expected sequence is ever sent twice.
+    /// Only a message with an id or an expected sequence is ever sent twice. One so near the
+    /// server's `max_payload` that an id would not fit goes without.
     pub message_ids: bool,
     /// The silence after which a guarded message is sent again: 2 s by default.
     pub resend_after: Duration,

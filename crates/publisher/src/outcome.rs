@@ -61,7 +61,7 @@ pub enum Refusal {
         limit: usize,
     },
     /// The subject cannot be sent.
-    #[error("the subject has white space, an empty token or more than 3,900 bytes")]
+    #[error("the subject has white space, a wildcard, an empty token or more than 3,900 bytes")]
     InvalidSubject,
     /// The connection is closed for good.
     #[error("the connection is closed")]

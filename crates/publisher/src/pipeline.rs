@@ -6,7 +6,7 @@ use crate::window::{Kept, Settled};
 use crate::{Message, Options, Outcome, PublishError, Refusal};
 use async_nats::client::PublishErrorKind;
 use async_nats::client::traits::Publisher as _;
-use async_nats::{Client, SubscribeError};
+use async_nats::{Client, Subject, SubscribeError};
 use futures_util::FutureExt;
 use std::pin::pin;
 use std::sync::Arc;
@@ -16,6 +16,13 @@ use tokio::task::unconstrained;
 
 /// A server closes the connection over a protocol line of more than 4,096 bytes.
 const LONGEST_SUBJECT: usize = 3_900;
+
+/// A stream would store a wildcard as a literal token, which no consumer's filter can name.
+fn is_sendable(subject: &Subject) -> bool {
+    subject.len() <= LONGEST_SUBJECT
+        && subject.is_valid()
+        && !subject.as_bytes().split(|byte| *byte == b'.').any(|token| matches!(token, b"*" | b">"))
+}
 
 /// Publishes without waiting for answers, with no task or channel per message.
 ///
@@ -67,12 +74,13 @@ impl<T: Send + 'static> Pipeline<T> {
             let outcome = Err(PublishError::Refused(refusal));
             shared.report([Settled { token, slots: 0, outcome }]);
         };
-        if message.subject.len() > LONGEST_SUBJECT || !message.subject.is_valid() {
+        if !is_sendable(&message.subject) {
             refuse(token, Refusal::InvalidSubject);
             return None;
         }
 
-        let slots = shared.slots.needed_for(message.size());
+        let size = message.size();
+        let slots = shared.slots.needed_for(size);
         let mut held_since = None;
         let mut room = shared.room.try_acquire_many(slots).ok();
         if room.is_none() {
@@ -86,7 +94,7 @@ impl<T: Send + 'static> Pipeline<T> {
         room.forget();
 
         let is_guarded = message.is_guarded();
-        let needs_id = shared.message_ids && !is_guarded;
+        let needs_id = shared.message_ids && !is_guarded && shared.has_room_for_id(size);
         let kept = (is_guarded || needs_id).then(|| Kept { message: message.clone(), needs_id });
         let number = shared.admit(token, slots, kept);
 

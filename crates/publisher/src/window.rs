@@ -169,3 +169,67 @@ impl<T> Window<T> {
         self.flights.drain().map(|(_, flight)| flight.fail())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Stored;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        /// A model server stores, refuses or loses each send, in any order.
+        #[test]
+        fn every_message_gets_one_outcome_and_it_is_true(
+            events in proptest::collection::vec((0..10, any::<usize>()), 0..80),
+        ) {
+            let options = Options { resend_after: TICK * 2, timeout: TICK * 12, ..Options::default() };
+            let mut window = Window::new(&options);
+            let (mut admitted, mut sends, mut stored, mut settled) = (0, vec![], vec![], vec![]);
+            for (event, pick) in events {
+                match event {
+                    0 | 1 => {
+                        admitted += 1;
+                        let kept = Kept { message: Message::new("a", ""), needs_id: true };
+                        sends.push(window.admit(admitted, 1, (admitted % 2 == 0).then_some(kept)));
+                    }
+                    2 => window.reconnected(),
+                    3 | 4 => {
+                        settled.extend(window.tick());
+                        window.resend(|number, _| {
+                            assert!(number % 2 == 0, "an unguarded message was sent again");
+                            sends.push(number);
+                            true
+                        });
+                    }
+                    _ if sends.is_empty() => {}
+                    _ => {
+                        let number = sends.swap_remove(pick % sends.len());
+                        stored.extend((event <= 7).then_some(number));
+                        let answer = match event {
+                            5 => Answer::Stored(Stored { sequence: number, duplicate: false }),
+                            6 => continue,
+                            7 => Answer::InDoubt,
+                            8 => Answer::NotNow(Refusal::NoStream),
+                            _ => Answer::Refused(Refusal::TooLarge { limit: 0 }),
+                        };
+                        settled.extend(window.answer(number, answer));
+                    }
+                }
+            }
+            (0..13).for_each(|_| settled.extend(window.tick()));
+            settled.sort_by_key(|settled| settled.token);
+            prop_assert!(settled.iter().map(|settled| settled.token).eq(1..=admitted));
+            for Settled { token, outcome, .. } in settled {
+                let may_be_stored = stored.contains(&token) || sends.contains(&token);
+                match outcome {
+                    Ok(_) => prop_assert!(stored.contains(&token)),
+                    Err(PublishError::Refused(_)) => prop_assert!(!may_be_stored),
+                    Err(PublishError::Unconfirmed { .. }) => {}
+                }
+            }
+        }
+    }
+}
