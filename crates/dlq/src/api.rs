@@ -59,12 +59,19 @@ impl StreamConfig {
 pub(crate) struct StreamState {
     pub(crate) messages: u64,
     pub(crate) bytes: u64,
+    pub(crate) first_seq: u64,
     pub(crate) last_seq: u64,
     #[serde(default)]
     subjects: HashMap<String, u64>,
 }
 
 impl StreamState {
+    /// Whether the stream held this message for certain: it has no gaps, and this lies within.
+    pub(crate) fn held(&self, sequence: u64) -> bool {
+        (self.first_seq..=self.last_seq).contains(&sequence)
+            && self.messages == self.last_seq - self.first_seq + 1
+    }
+
     /// For the state of a dead-letter stream that was asked for with its parts listed.
     pub(crate) fn entries(&self) -> u64 {
         self.messages.saturating_sub(self.subjects.values().sum())

@@ -6,15 +6,18 @@ use crate::store::Store;
 use crate::{DeadLetters, Error, Report, StreamSettings};
 use ackwise_publisher::Message;
 use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 const FORMAT: u64 = 1;
 const MOST_RECORDS: u64 = 1_000_000;
+const MOST_RANGES: usize = 1000;
+/// Bounds the removals that a killed run leaves unrecorded.
+const RECORD_EVERY: SignedDuration = SignedDuration::from_secs(5);
 
-/// One audit record. A run writes one before it changes anything, one when it ends, and one for
-/// every thousand ranges of ids in between.
+/// One audit record. A run writes one before it changes anything, one when it ends, and in between
+/// one for every few seconds of work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AuditRecord {
     /// The version of this layout.
@@ -101,7 +104,8 @@ impl<'a> Trail<'a> {
                 _ => self.record.ids.push((id, id)),
             }
         }
-        if self.record.ids.len() >= 1000 {
+        let is_due = Timestamp::now().duration_since(self.record.at) >= RECORD_EVERY;
+        if is_due || self.record.ids.len() >= MOST_RANGES {
             self.write("continued", report, None).await?;
         }
         Ok(())

@@ -139,3 +139,71 @@ pub(crate) fn optional<T: FromStr>(
 fn required<T: FromStr>(headers: &HeaderMap, name: HeaderName) -> Result<T, String> {
     optional(headers, name.clone())?.ok_or_else(|| format!("it has no {name} header"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stored::{header_block, parse_headers};
+    use proptest::collection::vec;
+    use proptest::option;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    const TEXT: &str = "(Nats-Rollup: all|%41|\r\n| |\u{1b}|(?s:.)){0,6}";
+    const LINE: &str = "(Nats-Rollup: all|%41| |\u{1b}|[^\r\n]){0,6}";
+    const NAME: &str = "(Nats-|Msg-Id|Ackwise-Header-|Ackwise-Via|%2D|[!-9;-~]){1,3}";
+
+    prop_compose! {
+        fn letters()(
+            (subject, reason) in (TEXT, TEXT),
+            (error, key) in (option::of(TEXT), option::of(TEXT)),
+            lines in vec((NAME, LINE), 0..5),
+            (sequence, attempts) in any::<(u64, u64)>(),
+            published in option::of(0..i64::MAX),
+        ) -> Letter {
+            let published = published.map(|time| Timestamp::from_nanosecond(time.into()).unwrap());
+            let origin = Origin { consumer: "shipping".into(), sequence, published };
+            let mut letter = Letter::new(subject, "payload", origin, reason.as_str().into());
+            lines.into_iter().for_each(|(name, value)| letter.headers.append(name, value));
+            Letter { attempts, error, key, ..letter }
+        }
+    }
+
+    fn sealed(letter: &Letter) -> Vec<u8> {
+        let mut headers = describe("ORDERS", letter, Via::Worker, false);
+        enclose(&mut headers, &letter.headers);
+        header_block(&headers)
+    }
+
+    fn opened(block: &[u8]) -> Result<Entry, String> {
+        open(1, Timestamp::UNIX_EPOCH, &parse_headers(block), "payload".into())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_letter_comes_back_unchanged_and_commands_no_server(letter in letters()) {
+            let block = sealed(&letter);
+            prop_assert!(!String::from_utf8_lossy(&block).contains("Nats-"));
+            let entry = opened(&block).unwrap();
+            prop_assert_eq!((entry.letter, entry.via), (letter, Via::Worker));
+        }
+
+        #[test]
+        fn a_damaged_entry_is_read_or_explained(letter in letters(), at: usize, byte: u8) {
+            let mut block = sealed(&letter);
+            let at = at % block.len();
+            block[at] = byte;
+            match opened(&block) {
+                Ok(entry) => prop_assert_eq!(entry.letter.payload, letter.payload),
+                Err(problem) => prop_assert!(!problem.is_empty()),
+            }
+        }
+    }
+
+    #[test]
+    fn a_long_error_is_cut_between_characters() {
+        assert_eq!(shortened(&"€".repeat(1000)), "€".repeat(682) + "…");
+    }
+}

@@ -38,21 +38,40 @@ impl DeadLetters {
         check_name(&letter.origin.consumer)?;
         let epoch = store.epoch.load(Relaxed);
         if epoch != 0
-            && let Some(parked) = store.park(epoch, &letter, Via::Worker, false).await?
+            && let Some(parked) = store.park_at(epoch, &letter, Via::Worker, false).await?
         {
             return Ok(parked);
         }
         // Another message in this one's place means that the source has been created again.
         let epoch = store.api.stream(&store.source).await?.epoch();
         store.epoch.store(epoch, Relaxed);
-        let parked = store.park(epoch, &letter, Via::Worker, false).await?;
-        parked.ok_or_else(|| store.place_taken(&letter))
+        store.park(epoch, &letter, Via::Worker, false).await
     }
 }
 
 impl Store {
-    /// `None` if the entry's subject holds a different message.
+    /// `epoch` is that of the source as it is now.
     pub(crate) async fn park(
+        &self,
+        epoch: i64,
+        letter: &Letter,
+        via: Via,
+        payload_gone: bool,
+    ) -> Result<Parked, Error> {
+        // A server that loses unsynced writes gives a sequence out twice, and then only the
+        // publish time tells the two messages apart.
+        let own = letter.origin.published.map(|time| time.as_nanosecond() as i64);
+        for epoch in [epoch].into_iter().chain(own) {
+            if let Some(parked) = self.park_at(epoch, letter, via, payload_gone).await? {
+                return Ok(parked);
+            }
+        }
+        let (name, sequence) = (&self.name, letter.origin.sequence);
+        Err(Error::Unsafe(format!("{name} holds other messages with sequence {sequence}")))
+    }
+
+    /// `None` if the entry's subject holds a different message.
+    async fn park_at(
         &self,
         epoch: i64,
         letter: &Letter,
@@ -84,13 +103,6 @@ impl Store {
             return Ok(is_same.then_some(Parked { id, already_there: true }));
         }
         Err(Error::no_answer("parking", "the entry kept changing"))
-    }
-
-    pub(crate) fn place_taken(&self, letter: &Letter) -> Error {
-        Error::Unsafe(format!(
-            "{} holds a message with sequence {} and another publish time",
-            self.name, letter.origin.sequence
-        ))
     }
 
     /// Makes the entry's message, first storing its parts if it needs any.

@@ -102,3 +102,27 @@ pub(crate) fn header_block(headers: &HeaderMap) -> Vec<u8> {
         .flat_map(|(name, values)| values.iter().map(move |value| format!("{name}: {value}\r\n")));
     format!("NATS/1.0\r\n{}\r\n", lines.collect::<String>()).into_bytes()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_line_of_any_header_block_is_dropped(
+            lines in proptest::collection::vec(
+                proptest::string::bytes_regex("(A|:| |\r|(?-u:[^\n])){0,6}x").unwrap(),
+                0..6,
+            ),
+        ) {
+            let block = [b"NATS/1.0\r\n", &lines.join(&b"\r\n"[..])[..], b"\r\n\r\n"].concat();
+            let headers = parse_headers(&block);
+            prop_assert_eq!(headers.iter().flat_map(|(_, values)| values).count(), lines.len());
+            prop_assert_eq!(parse_headers(&header_block(&headers)), headers);
+        }
+    }
+}

@@ -7,7 +7,7 @@ use crate::store::Store;
 use crate::text::to_header;
 use crate::{Entry, Error, Via};
 use ackwise_publisher::Message;
-use async_nats::header::{NATS_EXPECTED_STREAM, NATS_MESSAGE_ID};
+use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::jetstream::stream::RetentionPolicy;
 use async_nats::{HeaderMap, HeaderName, Subject};
 
@@ -139,6 +139,8 @@ impl<'a> Destination<'a> {
     }
 
     /// The copy to publish. Its id makes a resumed or concurrent replay store it only once.
+    ///
+    /// It expects no stream: on 2.9 that header would stall any stream that sources this one.
     pub(super) fn message(&self, entry: &Entry, dead_letter_epoch: i64) -> Message {
         let letter = &entry.letter;
         let harmless = |text: &str| {
@@ -151,27 +153,31 @@ impl<'a> Destination<'a> {
         let mut headers = HeaderMap::new();
         for (name, values) in letter.headers.iter() {
             let name: &str = name.as_ref();
-            if !name.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("Nats-")) {
-                values
-                    .iter()
-                    .for_each(|value| headers.append(harmless(name), harmless(value.as_str())));
+            let acts = name.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("Nats-"));
+            for value in values.iter().filter(|_| !acts) {
+                headers.append(harmless(name), harmless(value.as_str()));
             }
         }
-        let bare = Message::new(self.subject_of(entry), letter.payload.clone());
-        let plain = bare.clone().headers(headers.clone());
-
         let replays = entry.replays();
-        if let Some(id) = letter.headers.get(NATS_MESSAGE_ID).filter(|_| replays == 0) {
-            headers.insert(ORIGINAL_ID, harmless(id.as_str()));
+        let first_id = letter.headers.get(NATS_MESSAGE_ID).filter(|_| replays == 0);
+        // Most needed first: a message near the size limit gets only as many as fit.
+        let marks = [
+            (REPLAYS, Some(replays.saturating_add(1).to_string())),
+            (NATS_MESSAGE_ID, Some(format!("replay-{dead_letter_epoch}-{}", entry.id))),
+            (MAY_HAVE_SUCCEEDED, (entry.via == Via::Advisory).then(|| "true".to_owned())),
+            (ORIGINAL_ID, first_id.map(|id| harmless(id.as_str()))),
+        ];
+        let mut copy =
+            Message::new(self.subject_of(entry), letter.payload.clone()).headers(headers);
+        let limit = self.message_limit.min(letter.payload.len() + MOST_HEADER_BYTES);
+        let mut size = copy.size().max(letter.payload.len() + "NATS/1.0\r\n\r\n".len());
+        for (name, value) in marks.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+            size += AsRef::<str>::as_ref(&name).len() + value.len() + ": \r\n".len();
+            if size > limit {
+                break;
+            }
+            copy.headers.get_or_insert_default().insert(name, value);
         }
-        if entry.via == Via::Advisory {
-            headers.insert(MAY_HAVE_SUCCEEDED, "true");
-        }
-        headers.insert(REPLAYS, replays.saturating_add(1).to_string());
-        headers.insert(NATS_EXPECTED_STREAM, self.stream.name.as_str());
-        let marked = bare.headers(headers).id(format!("replay-{dead_letter_epoch}-{}", entry.id));
-        let size = marked.size();
-        let fits = size <= self.message_limit && size - letter.payload.len() <= MOST_HEADER_BYTES;
-        if fits { marked } else { plain }
+        copy
     }
 }

@@ -132,6 +132,13 @@ async fn act_on(
     };
     let store = shared.store();
     let original = store.api.get(&store.source, Which::At { seq: advisory.stream_seq }).await?;
+    // A server that is shutting down also says "not found". The next try has a fresh state.
+    if original.is_none() && source.info.state.held(advisory.stream_seq) {
+        return Err(Error::Unreadable {
+            id: advisory.stream_seq,
+            problem: format!("{} counts it and does not find it", store.source),
+        });
+    }
     let size = original.as_ref().map_or(0, |original| original.payload.len());
     let origin = Origin {
         consumer: shared.consumer.clone(),

@@ -27,6 +27,9 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 const RESTART_PAUSE: Duration = Duration::from_millis(500);
+/// The consumer sequence in a made-up ack. The server finds the message by its stream sequence,
+/// but does not save an ack whose consumer sequence is under the floor.
+const ANY_DELIVERY: i64 = i64::MAX;
 const SECONDS_BETWEEN_WARNINGS: i64 = 5;
 
 /// The settings of a [`Service`].
@@ -98,7 +101,8 @@ struct Shared {
 /// The source stream and its consumer, as they are now.
 struct Source {
     info: StreamInfo,
-    /// An exhausted message stays in a work queue or an interest stream until it is acked.
+    /// An exhausted message stays in a work queue or an interest stream until it is acked. Until
+    /// then, too, an older server repeats its advisory at each restart, which would undo a purge.
     needs_clearing: bool,
     max_deliver: u64,
 }
@@ -253,8 +257,9 @@ impl Shared {
     async fn source(&self) -> Result<Source, Error> {
         let Store { api, source, .. } = self.store();
         let info = api.stream(source).await?;
+        let advises_once = api.client.is_server_compatible(2, 11, 0);
         let config = match info.config.retention {
-            RetentionPolicy::Limits => None,
+            RetentionPolicy::Limits if advises_once => None,
             _ => api.find_consumer(source, &self.consumer).await?.map(|consumer| consumer.config),
         };
         Ok(Source {
@@ -282,7 +287,7 @@ impl Shared {
         }
         let parked = store.park(source.info.epoch(), &letter, Via::Advisory, is_gone).await?;
         let counters = &self.counters;
-        if parked.ok_or_else(|| store.place_taken(&letter))?.already_there {
+        if parked.already_there {
             counters.already_parked.fetch_add(1, Relaxed);
         } else {
             counters.parked.fetch_add(1, Relaxed);
@@ -290,12 +295,9 @@ impl Shared {
             counters.stranded.fetch_add((letter.reason == Reason::Stranded).into(), Relaxed);
         }
         if source.needs_clearing && !is_gone {
-            // The server matches an ack by stream sequence alone. If this one is lost, the next
-            // sweep of a work queue sends it again.
-            let ack = format!(
-                "$JS.ACK.{}.{}.1.{}.0.0.0",
-                store.source, self.consumer, letter.origin.sequence
-            );
+            // If this ack is lost, the next sweep of a work queue sends it again.
+            let (stream, sequence) = (&store.source, letter.origin.sequence);
+            let ack = format!("$JS.ACK.{stream}.{}.1.{sequence}.{ANY_DELIVERY}.0.0", self.consumer);
             let sent = store.api.client.publish(ack, Bytes::new()).await;
             sent.map_err(|cause| Error::no_answer("acking", cause))?;
         }

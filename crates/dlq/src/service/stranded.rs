@@ -61,8 +61,8 @@ pub async fn find_stranded(
         .await
 }
 
-/// The ack floor passes an exhausted message only when a later one is acked, but with nothing
-/// awaiting an ack, all that was delivered is settled.
+/// The ack floor passes an exhausted message only at an ack that leaves nothing pending. With
+/// nothing pending now, all that was delivered is settled, wherever the floor is.
 fn settled_through(info: &ConsumerInfo) -> u64 {
     if info.num_ack_pending == 0 { info.delivered.stream_seq } else { info.ack_floor.stream_seq }
 }

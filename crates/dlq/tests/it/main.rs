@@ -1,0 +1,12 @@
+//! Dead letters on real servers.
+#![allow(clippy::unwrap_used)]
+
+mod cluster;
+mod formats;
+mod parking;
+mod planning;
+mod purging;
+mod replaying;
+mod service;
+mod stranded;
+mod support;
