@@ -1,0 +1,98 @@
+//! Handlers, processes and servers that fail.
+
+use crate::support::{Rig, ms, start, text, until};
+use ackwise_worker_pool::{ConsumerConfig, Ending, Failure, Job, ParkReason, Verdict};
+use std::future::pending;
+use std::sync::Arc;
+
+async fn succeeds(_: Job) -> Result<(), Failure> {
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_panic_fails_one_attempt_and_its_text_reaches_the_dead_letter() {
+    let rig = Rig::new().await;
+    rig.publish(["bad", "good"]).await;
+    let builder = rig.pool().concurrency(1).max_attempts(2).retry_delays([ms(10)]);
+    // Outside the future, where a panic is easiest to miss.
+    let pool = start(builder, |job| {
+        assert!(text(&job) != "bad", "index out of range");
+        succeeds(job)
+    })
+    .await;
+    rig.drained().await;
+    let (summary, events) = pool.stop().await;
+    assert_eq!((summary.completed, summary.retried, summary.parked), (1, 1, 1));
+    assert_eq!(events.verdicts().iter().filter(|v| **v == Verdict::Panicked).count(), 2);
+    let error = rig.dead_letters().await.remove(0).letter.error;
+    assert_eq!(error.unwrap(), "the handler panicked: index out of range");
+}
+
+#[tokio::test]
+async fn a_wedged_handler_is_cancelled_and_gives_its_message_back() {
+    let rig = Rig::new().await;
+    rig.publish(["stuck"]).await;
+    let alive = Arc::new(());
+    let weak = Arc::downgrade(&alive);
+    let builder = rig.pool().concurrency(1).handler_timeout(ms(50)).retry_delays([ms(10)]);
+    let pool = start(builder.max_attempts(2), move |_| {
+        let held = weak.upgrade();
+        async move {
+            let _held = held;
+            pending().await
+        }
+    })
+    .await;
+    pool.until(|events| events.settled.len() == 2).await;
+    until(async || Arc::strong_count(&alive) == 1).await;
+    let (_, events) = pool.stop().await;
+    assert_eq!(events.verdicts(), [Verdict::TimedOut; 2]);
+    let endings = events.endings();
+    assert!(matches!(endings[..], [Ending::Delayed { .. }, Ending::Parked(ParkReason::Exhausted)]));
+    let error = rig.dead_letters().await.remove(0).letter.error;
+    assert_eq!(error.unwrap(), "the handler did not finish within 50ms");
+}
+
+#[tokio::test]
+async fn a_dropped_pool_sends_nothing_more_and_its_handlers_stop() {
+    let rig = Rig::with(ConsumerConfig { ack_wait: ms(600_000), ..Default::default() }).await;
+    rig.publish(0..3).await;
+    let alive = Arc::new(());
+    let held = alive.clone();
+    let pool = start(rig.pool(), move |_| {
+        let held = held.clone();
+        async move {
+            let _held = held;
+            pending().await
+        }
+    })
+    .await;
+    pool.until(|events| events.started.len() == 3).await;
+    let events = pool.kill().await;
+    until(async || Arc::strong_count(&alive) == 1).await;
+    assert!(events.ended.is_empty() && events.settled.is_empty());
+
+    // Anything handed back would come before this.
+    rig.publish(["later"]).await;
+    let next = start(rig.pool(), succeeds).await;
+    next.until(|events| !events.settled.is_empty()).await;
+    assert_eq!(next.stop().await.0.deliveries, 1);
+    assert_eq!(rig.info().await.num_ack_pending, 3);
+}
+
+#[tokio::test]
+async fn the_pool_rides_out_a_crash_and_a_restart_of_the_server() {
+    let mut rig = Rig::new().await;
+    let pool = start(rig.pool(), succeeds).await;
+    for (round, is_crash) in [("after a crash", true), ("after a restart", false)] {
+        if is_crash {
+            rig.sandbox.kill(0).unwrap();
+        }
+        rig.sandbox.restart(0).unwrap();
+        rig.reachable().await;
+        rig.publish([round]).await;
+        pool.until(|events| events.settled.iter().any(|(job, _)| text(job) == round)).await;
+    }
+    rig.drained().await;
+    pool.stop().await;
+}

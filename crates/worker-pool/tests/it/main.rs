@@ -1,0 +1,6 @@
+//! The pool against real servers.
+#![allow(clippy::unwrap_used)]
+
+mod failing;
+mod settling;
+mod support;
