@@ -1,1 +1,3 @@
 //! Turns an Ackwise scenario into a result, on a real server or by model.
+
+pub mod model;

@@ -1,0 +1,61 @@
+//! A discrete-event model of one pull consumer.
+//!
+//! The workers are the pool's own state machine, and the fates and the recorder are those of a live
+//! run. Only the server, the network and the clock are modelled.
+//!
+//! ```
+//! use ackwise_experiment::metric::Metric;
+//! use ackwise_experiment::scenario::Scenario;
+//!
+//! let run = ackwise_loadgen::model::run(&Scenario::default(), 1)?;
+//! assert_eq!(run.metrics[&Metric::Completed], run.metrics[&Metric::Published]);
+//! # Ok::<(), ackwise_loadgen::model::Outside>(())
+//! ```
+
+mod consumer;
+mod crew;
+mod deadlines;
+mod scope;
+mod simulation;
+#[cfg(test)]
+mod tests;
+
+pub use scope::{Outside, check};
+
+use ackwise_experiment::Nanos;
+use ackwise_experiment::record::Recorder;
+use ackwise_experiment::result::{CaseResult, Run, ServerFacts};
+use ackwise_experiment::scenario::{Case, Scenario};
+use rayon::prelude::*;
+use simulation::Simulation;
+
+const MILLISECOND: Nanos = 1_000_000;
+const NEVER: Nanos = Nanos::MAX;
+
+/// Predicts one run. The same scenario and seed give the same run, bit for bit.
+pub fn run(scenario: &Scenario, seed: u64) -> Result<Run, Outside> {
+    run_unless(scenario, seed, |_, _| false).map(|(run, _)| run)
+}
+
+/// Predicts one run, but ends it as soon as `hopeless` says so. Also tells whether it did.
+pub(crate) fn run_unless(
+    scenario: &Scenario,
+    seed: u64,
+    mut hopeless: impl FnMut(Nanos, &Recorder) -> bool,
+) -> Result<(Run, bool), Outside> {
+    check(scenario)?;
+    Simulation::new(scenario, seed).run(&mut hopeless)
+}
+
+/// Predicts every repeat of one case, on all cores.
+pub fn predict(case: &Case) -> Result<CaseResult, Outside> {
+    let scenario = &case.scenario;
+    let repeat = |repeat| run(scenario, scenario.seed_of(repeat));
+    let runs: Vec<_> = (0..scenario.repeats).into_par_iter().map(repeat).collect();
+    Ok(CaseResult::new(case, ServerFacts::default(), runs.into_iter().collect::<Result<_, _>>()?))
+}
+
+/// Predicts each case, on all cores, and calls `done` as each one ends.
+pub fn predict_all(cases: &[Case], done: impl Fn() + Sync) -> Vec<Result<CaseResult, Outside>> {
+    cases.par_iter().map(predict).inspect(|_| done()).collect()
+}

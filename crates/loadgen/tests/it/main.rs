@@ -1,0 +1,4 @@
+//! The engines and the searches, through their public interface.
+#![allow(clippy::unwrap_used)]
+
+mod model;
