@@ -7,8 +7,8 @@ pub fn stream_name(source: &str) -> String {
     format!("ACKWISE_DLQ_{source}")
 }
 
-/// Names go into subjects, where these characters would address something else.
-pub(crate) fn check_name(name: &str) -> Result<(), Error> {
+/// Refuses a stream or consumer name that would address something else in a subject.
+pub fn check_name(name: &str) -> Result<(), Error> {
     let is_special = |c: char| c.is_whitespace() || c.is_control() || ".*>/\\".contains(c);
     if name.is_empty() || name.len() > 255 || name.contains(is_special) {
         return Err(Error::InvalidName(name.to_owned()));

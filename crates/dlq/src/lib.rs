@@ -47,7 +47,7 @@ pub use entry::{Entry, Letter, Origin, Reason, Via};
 pub use error::Error;
 pub use filter::Filter;
 pub use jiff::Timestamp;
-pub use layout::stream_name;
+pub use layout::{check_name, stream_name};
 pub use options::{Options, StreamSettings};
 pub use park::Parked;
 pub use read::Payloads;
