@@ -2,6 +2,7 @@
 
 mod commands;
 mod connect;
+mod evidence;
 mod exit;
 mod output;
 mod signal;

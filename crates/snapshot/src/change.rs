@@ -81,8 +81,9 @@ impl fmt::Display for Change {
 impl Edit {
     fn new(target: Target, from: &ConsumerSettings, to: &ConsumerSettings, label: &str) -> Self {
         let names = [target.stream, target.consumer];
-        let edit =
-            |flags: &[&str]| nats_command("consumer edit", &names, &[flags, &["--force"]].concat());
+        let edit = |flags: &[&str]| {
+            shell_command("nats consumer edit", &names, &[flags, &["--force"]].concat())
+        };
         let nack = nack_resource(target, to);
         if let Some(flags) = flags(from, to) {
             let flags: Vec<_> = flags.iter().map(String::as_str).collect();
@@ -100,7 +101,7 @@ impl Edit {
                 )
             }
             None => {
-                let info = nats_command("consumer info", &names, &["--json"]);
+                let info = shell_command("nats consumer info", &names, &["--json"]);
                 (
                     format!(
                         "{info} | jq {}",
@@ -118,14 +119,14 @@ impl Edit {
     }
 }
 
-/// A `nats` command for a POSIX shell, in which `names` and `flags` stay plain text.
-pub fn nats_command(verb: &str, names: &[&str], flags: &[&str]) -> String {
+/// A command for a POSIX shell: `start` as it is, then `names` and `flags` as plain text.
+pub fn shell_command(start: &str, names: &[&str], flags: &[&str]) -> String {
     let words = if names.iter().any(|name| name.starts_with(['-', '@'])) {
         [flags, &["--"], names].concat()
     } else {
         [names, flags].concat()
     };
-    words.iter().fold(format!("nats {verb}"), |command, word| command + " " + &quote(word))
+    words.iter().fold(start.to_owned(), |command, word| command + " " + &quote(word))
 }
 
 fn quote(word: &str) -> String {

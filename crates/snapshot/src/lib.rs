@@ -21,7 +21,7 @@ mod saved;
 mod stream;
 pub mod text;
 
-pub use change::{Change, ConfigFile, Edit, Target, nats_command};
+pub use change::{Change, ConfigFile, Edit, Target, shell_command};
 pub use consumer::{AckPolicy, Consumer, ConsumerConfig, Leadership, Setting};
 pub use counters::{ConsumerCounters, StreamCounters};
 pub use error::Error;

@@ -1,6 +1,8 @@
 //! One thin file per command.
 
 mod dlq;
+mod doctor;
+mod init;
 mod publish;
 
 use crate::exit::Outcome;
@@ -11,6 +13,8 @@ pub(crate) enum Command {
     // Measuring
 
     // Diagnosing
+    Doctor(doctor::Args),
+    Init(init::Args),
 
     // Dead letters
     Dlq(dlq::Args),
@@ -23,6 +27,8 @@ impl Command {
     pub(crate) fn run(self) -> Outcome {
         match self {
             Self::Dlq(args) => block_on(dlq::run(args)),
+            Self::Doctor(args) => block_on(doctor::run(args)),
+            Self::Init(args) => block_on(init::run(args)),
             Self::Publish(args) => publish::run(args),
         }
     }

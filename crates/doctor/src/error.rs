@@ -1,0 +1,38 @@
+//! What can go wrong.
+
+use std::io;
+use std::path::PathBuf;
+
+/// Why there is no diagnosis, or no drill.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request makes no sense, or is past a limit.
+    #[error("{0}")]
+    Invalid(String),
+    /// An evidence folder cannot be read or written.
+    #[error("{}: {problem}", path.display())]
+    Folder {
+        /// The folder, or a file in it.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// A request to the server got no usable answer.
+    #[error("{request} failed: {cause}")]
+    Request {
+        /// What was asked.
+        request: String,
+        /// What came of it.
+        cause: String,
+    },
+    /// The operating system refused something.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Error {
+    pub(crate) fn request(request: impl Into<String>, cause: impl ToString) -> Self {
+        Self::Request { request: request.into(), cause: cause.to_string() }
+    }
+}
