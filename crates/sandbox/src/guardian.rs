@@ -11,10 +11,41 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
+/// Processes that are killed, with all that they started, when this is dropped or its owner dies.
+#[derive(Debug)]
+pub struct ProcessGroup {
+    killer: Child,
+}
+
+impl ProcessGroup {
+    /// An empty group.
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { killer: shell("read -r _; kill -s KILL 0").stdin(Stdio::piped()).spawn()? })
+    }
+
+    /// Starts a process in the group, with no standard input.
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+        let group = i32::try_from(self.killer.id()).map_err(io::Error::other)?;
+        command.process_group(group).stdin(Stdio::null()).spawn()
+    }
+
+    /// Kills the group now.
+    pub fn kill(&mut self) {
+        // `wait` closes the pipe first, so this also ends whatever a wrapper script started.
+        let _ = self.killer.wait();
+    }
+}
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Guardian {
     folder: TempDir,
-    killer: Child,
+    group: ProcessGroup,
     cleaner: Child,
     in_use: PipeWriter,
 }
@@ -27,8 +58,7 @@ impl Guardian {
             .arg(folder.path())
             .stdin(unused)
             .spawn()?;
-        let killer = shell("read -r _; kill -s KILL 0").stdin(Stdio::piped()).spawn()?;
-        Ok(Self { folder, killer, cleaner, in_use })
+        Ok(Self { folder, group: ProcessGroup::new()?, cleaner, in_use })
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -37,15 +67,13 @@ impl Guardian {
 
     /// Starts a process that cannot outlive the owner.
     pub(crate) fn spawn(&self, command: &mut Command) -> io::Result<Child> {
-        let group = i32::try_from(self.killer.id()).map_err(io::Error::other)?;
-        command.process_group(group).stdin(Stdio::null()).stdout(self.in_use.try_clone()?).spawn()
+        self.group.spawn(command.stdout(self.in_use.try_clone()?))
     }
 }
 
 impl Drop for Guardian {
     fn drop(&mut self) {
-        // `wait` closes the pipe first, so this also ends whatever a wrapper script started.
-        let _ = self.killer.wait();
+        self.group.kill();
         let _ = self.cleaner.kill();
         let _ = self.cleaner.wait();
     }

@@ -28,6 +28,7 @@ pub mod testing;
 
 pub use binary::{OLDEST_VERSION, PINNED_VERSION, ServerBinary};
 pub use error::Error;
+pub use guardian::ProcessGroup;
 pub use locator::Locator;
 pub use node::Node;
 pub use proxy::DelayProxy;

@@ -28,11 +28,14 @@ pub struct Inputs {
     pub digest: String,
 }
 
+/// What a file held, and its digest.
+type Contents<T> = (Arc<[T]>, String);
+
 /// Reads each file once, however many cases name it.
 pub(crate) struct Reader<'a> {
     folder: &'a Path,
-    times: HashMap<Samples, (Arc<[Nanos]>, String)>,
-    messages: HashMap<(PathBuf, bool), (Arc<[SampleMessage]>, String)>,
+    times: HashMap<Samples, Contents<Nanos>>,
+    messages: HashMap<(PathBuf, bool), Contents<SampleMessage>>,
 }
 
 impl<'a> Reader<'a> {

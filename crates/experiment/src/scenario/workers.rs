@@ -169,7 +169,6 @@ impl Workers {
             max_attempts: self.max_attempts.or(budget),
             parks,
             handler_timeout: self.handler_timeout.map_or(pool.handler_timeout, |time| time.0),
-            ..pool
         }
     }
 
