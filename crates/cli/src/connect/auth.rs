@@ -53,10 +53,15 @@ fn with_tls(mut options: ConnectOptions, settings: &Settings) -> anyhow::Result<
     Ok(if *tls_first { options.tls_first() } else { options })
 }
 
+/// The client gets the path, and reads it at each reconnect, so renewed certificates take effect.
 fn pem(location: &str, flag: &str) -> anyhow::Result<PathBuf> {
     let path = location.strip_prefix("file://").unwrap_or(location);
     let content = read(path).with_context(|| flag.to_owned())?;
     ensure!(content.contains("-----BEGIN "), "{flag}: {path} is not a PEM file");
+    ensure!(
+        std::fs::read(path)?.first().is_some_and(u8::is_ascii),
+        "{flag}: {path} begins with a byte-order mark, which PEM does not allow: save it as ASCII"
+    );
     Ok(path.into())
 }
 

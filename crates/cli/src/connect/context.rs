@@ -3,6 +3,7 @@
 use ackwise_snapshot::text;
 use anyhow::{Context, anyhow, bail, ensure};
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -44,11 +45,7 @@ impl Settings {
             }
             read => read.with_context(|| path.display().to_string())?,
         };
-        // The parser's own message could quote a secret.
-        let mut settings: Self = serde_json::from_str(&json).map_err(|error| {
-            let (line, column) = (error.line(), error.column());
-            anyhow!("{}:{line}:{column}: not valid JSON for a context", path.display())
-        })?;
+        let mut settings = Self::parse(&json, &path)?;
         ensure!(
             settings.nsc.is_empty() && settings.windows_cert_store.is_empty(),
             "context {name:?} uses nsc or the Windows certificate store, which are not supported: \
@@ -59,6 +56,19 @@ impl Settings {
             *path = expand(path)?;
         }
         Ok(settings)
+    }
+
+    /// As in Go, keys have any letter case and null is unset. The parser's own messages are not
+    /// shown, since they could quote a secret.
+    fn parse(json: &str, path: &Path) -> anyhow::Result<Self> {
+        let path = path.display();
+        let fields: Map<String, Value> = serde_json::from_str(json).map_err(|error| {
+            anyhow!("{path}:{}:{}: not valid JSON for a context", error.line(), error.column())
+        })?;
+        let set = fields.into_iter().filter(|(_, value)| !value.is_null());
+        let set: Value = set.map(|(key, value)| (key.to_lowercase(), value)).collect();
+        serde_path_to_error::deserialize(set)
+            .map_err(|error| anyhow!("{path}: {} has a value of the wrong type", error.path()))
     }
 }
 

@@ -12,8 +12,9 @@ use std::fmt;
 use std::time::Duration;
 use tokio::sync::watch;
 
-/// The client's default takes three minutes to notice a peer that has gone silent.
-const PING_EVERY: Duration = Duration::from_secs(10);
+/// The client's default takes three minutes to notice a peer that has gone silent. Three of these
+/// must pass well before a publisher gives up.
+const PING_EVERY: Duration = Duration::from_secs(5);
 
 /// Everything needed to connect, any number of times. It displays as its addresses alone.
 #[derive(Clone)]

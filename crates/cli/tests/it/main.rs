@@ -1,6 +1,9 @@
 //! The `ackwise` binary, run as a user runs it.
 #![allow(clippy::unwrap_used)]
 
+mod connect;
+mod dlq;
+mod dlq_permissions;
 mod faults;
 mod publish;
 mod support;
