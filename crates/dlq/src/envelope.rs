@@ -28,6 +28,13 @@ const ORIGINAL: &str = "Ackwise-Header-";
 /// Added by the server in place of the payload, for a reader that wants only headers.
 const OMITTED_SIZE: HeaderName = HeaderName::from_static("Nats-Msg-Size");
 
+/// The headers of an entry.
+pub fn seal(stream: &str, letter: &Letter, via: Via, payload_gone: bool) -> HeaderMap {
+    let mut headers = describe(stream, letter, via, payload_gone);
+    enclose(&mut headers, &letter.headers);
+    headers
+}
+
 /// The headers that tell a letter's story, without those of the original.
 pub(crate) fn describe(stream: &str, letter: &Letter, via: Via, payload_gone: bool) -> HeaderMap {
     let mut headers = HeaderMap::new();
@@ -85,7 +92,7 @@ pub(crate) fn disclose(envelope: &HeaderMap) -> Result<HeaderMap, String> {
 }
 
 /// Reads an entry back. The error says what is wrong with it.
-pub(crate) fn open(
+pub fn open(
     id: u64,
     parked: Timestamp,
     headers: &HeaderMap,
@@ -170,9 +177,7 @@ mod tests {
     }
 
     fn sealed(letter: &Letter) -> Vec<u8> {
-        let mut headers = describe("ORDERS", letter, Via::Worker, false);
-        enclose(&mut headers, &letter.headers);
-        header_block(&headers)
+        header_block(&seal("ORDERS", letter, Via::Worker, false))
     }
 
     fn opened(block: &[u8]) -> Result<Entry, String> {

@@ -25,7 +25,9 @@ mod api;
 mod audit;
 mod drain;
 mod entry;
-mod envelope;
+// Public only for the benchmarks.
+#[doc(hidden)]
+pub mod envelope;
 mod error;
 mod filter;
 mod layout;

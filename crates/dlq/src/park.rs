@@ -113,15 +113,13 @@ impl Store {
         via: Via,
         payload_gone: bool,
     ) -> Result<Message, Error> {
-        let describe = || envelope::describe(&self.source, letter, via, payload_gone);
-        let mut headers = describe();
-        envelope::enclose(&mut headers, &letter.headers);
+        let headers = envelope::seal(&self.source, letter, via, payload_gone);
         let whole = Message::new(subject, letter.payload.clone()).headers(headers);
         let size = whole.size() + GUARD_BYTES;
         if size <= self.message_limit() && size - letter.payload.len() <= MOST_HEADER_BYTES {
             return Ok(whole);
         }
-        let mut headers = describe();
+        let mut headers = envelope::describe(&self.source, letter, via, payload_gone);
         headers.insert(PARTS, self.write_parts(subject, letter).await?.to_string());
         Ok(Message::new(subject, "").headers(headers))
     }
