@@ -5,6 +5,7 @@ mod connect;
 mod evidence;
 mod exit;
 mod output;
+mod present;
 mod signal;
 
 use clap::Parser;

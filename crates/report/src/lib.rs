@@ -1,1 +1,25 @@
-//! Shows an Ackwise result in a terminal, or as HTML, Markdown or CSV.
+//! Shows a result: in a terminal, as Markdown, as CSV, and as one HTML file.
+//!
+//! An answer is a [`Page`]: a verdict, then sections of text, tables and charts. A page is built
+//! once and rendered for each reader. [`summary`] builds the page of a result; a command with an
+//! answer of its own builds another, and passes the result to [`Page::html`] to have the cases
+//! drawn below it.
+//!
+//! Every string in a page is plain text. Each renderer escapes it for its own medium.
+
+mod csv;
+#[allow(dead_code)]
+mod figure;
+mod html;
+mod page;
+mod render;
+mod summary;
+mod table;
+mod text;
+
+pub use csv::csv;
+pub use figure::{Axis, Chart, Mark, Series, Stroke};
+pub use html::report;
+pub use page::{Block, Note, Page, Section, Tone};
+pub use summary::{facts, summary};
+pub use table::{Cell, Column, Table};

@@ -1,0 +1,4 @@
+//! A page as plain text.
+
+mod markdown;
+mod terminal;

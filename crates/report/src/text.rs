@@ -1,0 +1,72 @@
+//! Small pieces of wording, and the taming of names that come from a scenario.
+
+use ackwise_experiment::metric::Metric;
+
+/// Spells out whatever could move a cursor, start a line or reorder the text around it.
+pub(crate) fn inert(text: &str) -> String {
+    let mut inert = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\n' | '\r' | '\t' => inert.push(' '),
+            '\0'..' ' | '\x7f'..='\u{9f}' => inert.extend(character.escape_unicode()),
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' => {
+                inert.extend(character.escape_unicode());
+            }
+            '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => {
+                inert.extend(character.escape_unicode());
+            }
+            _ => inert.push(character),
+        }
+    }
+    inert
+}
+
+/// As [`inert`], but keeping lines apart.
+pub(crate) fn inert_lines(text: &str) -> String {
+    text.lines().map(inert).collect::<Vec<_>>().join("\n")
+}
+
+/// A number with separators, and at most three digits if it has a fraction.
+pub(crate) fn number(value: f64) -> String {
+    Metric::Published.show(value)
+}
+
+/// "1 case", "2 cases".
+pub(crate) fn count(n: usize, noun: &str) -> String {
+    format!("{} {noun}{}", number(n as f64), if n == 1 { "" } else { "s" })
+}
+
+/// "a", "a and b", "a, b and c".
+pub(crate) fn list(items: &[String]) -> String {
+    match items {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+/// The different values of `items`, in the order of their first appearance.
+pub(crate) fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = Vec::new();
+    for item in items {
+        if !seen.contains(&item) {
+            seen.push(item);
+        }
+    }
+    seen
+}
+
+/// Ascending numbers as "1–3, 7".
+pub(crate) fn ranges(numbers: &[usize]) -> String {
+    const MOST: usize = 6;
+    let runs: Vec<&[usize]> = numbers.chunk_by(|a, b| a + 1 == *b).collect();
+    let show = |run: &&[usize]| match run {
+        [first, second] => format!("{first}, {second}"),
+        [first, .., last] => format!("{first}–{last}"),
+        _ => run[0].to_string(),
+    };
+    let shown = runs.iter().take(MOST).map(show).collect::<Vec<_>>().join(", ");
+    match runs.iter().skip(MOST).map(|run| run.len()).sum::<usize>() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
