@@ -5,7 +5,7 @@ use ackwise_doctor::{Error, Evidence, Folder, Known};
 use ackwise_snapshot::{Saved, duration};
 use anyhow::Context as _;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// Long enough to see a trend, short enough for someone on call.
@@ -28,14 +28,8 @@ impl SourceArgs {
     pub(crate) fn read(&self) -> Result<Evidence, Failure> {
         let mut evidence = match self.from.as_slice() {
             [folder] if folder.is_dir() => Folder::at(folder).evidence().map_err(blame)?,
-            [] => read_one(Path::new("-"))?.into(),
-            files => {
-                let mut saved = Saved::default();
-                for file in files {
-                    saved.append(read_one(file)?);
-                }
-                saved.into()
-            }
+            [] => read_files(&["-".into()])?,
+            files => read_files(files)?,
         };
         if let Some(stream) = &self.stream {
             evidence.narrow(stream, self.consumer.as_deref());
@@ -44,16 +38,23 @@ impl SourceArgs {
     }
 }
 
-fn read_one(path: &Path) -> Result<Saved, Failure> {
-    let (name, saved) = match path.to_str() {
-        Some("-") => ("standard input".into(), Saved::read(io::stdin().lock())),
-        _ => (path.display().to_string(), Saved::read_file(path)),
-    };
-    // The server's own refusal, saved in place of an answer, is missing data and not a bad file.
-    let is_refusal = matches!(saved, Err(ackwise_snapshot::Error::Api { .. }));
-    saved
-        .context(name)
-        .map_err(|error| if is_refusal { error.into() } else { Failure::bad_input(error) })
+fn read_files(paths: &[PathBuf]) -> Result<Evidence, Failure> {
+    use ackwise_snapshot::Error::{Api, EmptyListing};
+    let mut saved = Saved::default();
+    for path in paths {
+        let (name, read) = match path.to_str() {
+            Some("-") => ("standard input".into(), Saved::read(io::stdin().lock())),
+            _ => (path.display().to_string(), Saved::read_file(path)),
+        };
+        match read {
+            // The server's own word that it has nothing is missing data, and not a bad file.
+            Err(error @ (Api { .. } | EmptyListing)) => {
+                return Ok(Evidence::missing(format_args!("{name}: {error}")));
+            }
+            other => saved.append(other.context(name).map_err(Failure::bad_input)?),
+        }
+    }
+    Ok(saved.into())
 }
 
 #[derive(clap::Args)]

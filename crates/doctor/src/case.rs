@@ -4,8 +4,8 @@ use crate::evidence::{Identity, Streams, Survey, covers, has_counters};
 use crate::{Flow, Known, Sample, Trend};
 use ackwise_delivery::{ConsumerSettings, MAX_ATTEMPTS_METADATA_KEY};
 use ackwise_snapshot::{
-    AckPolicy, Change, Consumer, ConsumerConfig, Leadership, Setting, Stream, StreamConfig, Target,
-    shell_command,
+    AckPolicy, Change, Consumer, ConsumerConfig, Leadership, Retention, Setting, Stream,
+    StreamConfig, StreamCounters, Target, shell_command,
 };
 use semver::Version;
 use std::time::Duration;
@@ -156,7 +156,16 @@ impl<'a> Case<'a> {
         let is_taken = |subject: &str| filters.iter().any(|filter| covers(filter, subject));
         let subjects = self.stream_config().map_or(&[][..], |stream| &stream.subjects);
         let takes_all = !subjects.is_empty() && subjects.iter().all(|subject| is_taken(subject));
-        !(filters.is_empty() || is_taken(">") || takes_all)
+        // A stream that holds one subject, and holds something for this consumer, holds no other.
+        // It may have, though, if a second consumer removes what it acks.
+        let keeps_all = self.stream_config().is_some_and(|it| it.retention == Retention::Limits);
+        let is_uniform = |state: StreamCounters| {
+            state.num_subjects == 1 && (keeps_all || state.consumer_count == 1)
+        };
+        let states = self.stream_views.iter().filter_map(|view| view.counters);
+        let holds_only_ours =
+            self.backlog() > Some(0) && states.map(is_uniform).min() == Some(true);
+        !(filters.is_empty() || is_taken(">") || takes_all || holds_only_ours)
     }
 
     /// Nine tenths counts as full, since places change hands all the time.
@@ -232,7 +241,10 @@ impl<'a> Case<'a> {
 
     pub(crate) fn is_silent(&self) -> bool {
         let silence = self.silence();
-        !silence.is_zero() && silence >= self.patience()
+        // A deadline of a nanosecond passes between any two acks.
+        let may_be_acking = self.flow.is_none() || self.acked_in_interval();
+        let shortest = if may_be_acking { Duration::from_secs(1) } else { Duration::from_nanos(1) };
+        silence >= self.patience().max(shortest)
     }
 
     /// Nothing waits, workers are free, and what is out is kept back by heartbeats or NAK delays.

@@ -53,9 +53,10 @@ impl From<Saved> for Evidence {
 }
 
 impl Evidence {
-    /// The snapshots.
-    pub fn saved(&self) -> &Saved {
-        &self.saved
+    /// The evidence that telemetry is missing, and why.
+    pub fn missing(cause: impl ToString) -> Self {
+        let gaps = vec![Gap { stream: None, consumer: None, cause: cause.to_string() }];
+        Self { saved: Saved::default(), survey: Survey { gaps, ..Survey::default() } }
     }
 
     /// Drops the consumers of other streams and, given a `consumer`, those of other names.

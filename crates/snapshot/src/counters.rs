@@ -76,6 +76,8 @@ pub struct StreamCounters {
     pub last_seq: u64,
     /// Gaps between the two.
     pub num_deleted: u64,
+    /// The subjects that it holds messages on; 0 where the output does not say.
+    pub num_subjects: u64,
     /// The stream's consumers.
     pub consumer_count: u64,
 }
@@ -97,6 +99,7 @@ impl StreamCounters {
             first_seq,
             last_seq,
             num_deleted: state.count("num_deleted")?.unwrap_or_default(),
+            num_subjects: state.count("num_subjects")?.unwrap_or_default(),
             consumer_count: state.count("consumer_count")?.unwrap_or_default(),
         }))
     }

@@ -42,6 +42,7 @@ pub fn parse(text: &str) -> Result<Duration, DurationError> {
 /// Writes a duration exactly, in a form that [`parse`] and Go both read.
 pub fn format(duration: Duration) -> String {
     let fractional = match duration.as_micros() {
+        0 if !duration.is_zero() => return format!("{}ns", duration.as_nanos()),
         0 | 1_000_000.. => FractionalUnit::Second,
         1..1_000 => FractionalUnit::Microsecond,
         1_000..1_000_000 => FractionalUnit::Millisecond,

@@ -34,6 +34,9 @@ pub enum Error {
          configuration, /jsz?consumers=true&config=true, or a NACK Consumer resource"
     )]
     NoConsumer,
+    /// `/jsz` or a list reply, with nothing in it.
+    #[error("lists no consumer; /jsz lists them only with ?consumers=true&config=true")]
+    EmptyListing,
     /// The name picks none, or there are several and no name.
     #[error("{problem}; it holds {}", found.join(", "))]
     WhichConsumer {

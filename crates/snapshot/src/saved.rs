@@ -33,8 +33,7 @@ impl Saved {
 
     /// Reads text in any of the forms. It must hold at least one consumer or stream.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        let saved = forms::read(text)?;
-        if saved == Self::default() { Err(Error::NoConsumer) } else { Ok(saved) }
+        forms::read(text)
     }
 
     /// Reads the server's reply to an info or list request. `now` stands in for the time that

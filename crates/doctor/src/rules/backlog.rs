@@ -24,7 +24,7 @@ pub(super) fn paused(case: &Case) -> Option<Finding> {
     Some(finding.run(case.command("nats consumer resume", &["--force"])))
 }
 
-fn nobody_pulling(case: &Case) -> Option<Finding> {
+pub(super) fn nobody_pulling(case: &Case) -> Option<Finding> {
     let delivered = match case.flow {
         Some(flow) => flow.deliveries.map_or(flow.backlog_change < 0.0, |count| count > 0),
         None => case.now.since_last_delivery.is_some_and(|since| since.as_secs() < 5),
@@ -82,7 +82,9 @@ fn no_acks(case: &Case) -> Option<Finding> {
         let finding = Finding::new(Code::NoAcks, Severity::Note, evidence).seen(why);
         return Some(finding.todo("Nothing, unless no job or delay of yours lasts this long."));
     }
-    Some(window::explain_silence(case, Finding::new(Code::NoAcks, by_trend(case), evidence)))
+    let finding = Finding::new(Code::NoAcks, by_trend(case), evidence)
+        .futile("A larger MaxAckPending: the window is not what holds them back.");
+    Some(window::explain_silence(case, finding))
 }
 
 fn too_few_workers(case: &Case) -> Option<Finding> {
@@ -140,7 +142,8 @@ fn unacked_growing(case: &Case) -> Option<Finding> {
             count(case.unacked())
         );
         let finding = Finding::new(Code::UnackedGrowing, Severity::Note, evidence)
-            .todo("If load has just begun or risen, this levels off. If not, it fills the window.");
+            .todo("If load has just begun or risen, this levels off. If not, it fills the window.")
+            .futile("Watching num_pending alone: this backlog has been delivered already.");
         let finding = window::explain_held(case, finding);
         match finding.causes.contains(&Cause::ClientBuffers) {
             true => Finding { severity: Severity::Warning, ..finding },

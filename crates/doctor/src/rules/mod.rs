@@ -16,9 +16,10 @@ use std::time::Duration;
 type Rule = fn(&Case) -> Option<Finding>;
 
 /// These need a leader's counters.
-const ON_COUNTERS: [Rule; 6] = [
+const ON_COUNTERS: [Rule; 7] = [
     backlog::discarded,
     backlog::limiting_factor,
+    window::abandoned,
     redelivery::growing,
     redelivery::gauge,
     backlog::pulls_at_limit,

@@ -37,6 +37,14 @@ pub(super) fn growing(case: &Case) -> Option<Finding> {
     };
     let severity = if share >= Some(0.5) { by_trend(case) } else { Severity::Warning };
     let finding = Finding::new(Code::RedeliveryGrowing, severity, evidence);
+    // Exhaustion shrinks a backlog as well as success does.
+    let given_up =
+        flow.settled.filter(|count| *count > 0 && flow.exact && !case.acked_in_interval());
+    let finding = match given_up {
+        Some(given_up) => Finding { severity: Severity::Error, ..finding }
+            .seen(format!("No ack came, and the server gave up on {}.", count(given_up))),
+        None => finding,
+    };
     let finding = match case.sample {
         Some(sample) => explain(case, sample, finding),
         None => finding,
@@ -110,6 +118,7 @@ fn explain(case: &Case, sample: &Sample, mut finding: Finding) -> Finding {
         finding
             .because(Cause::Outage, "New messages fail as well, and nothing succeeds.")
             .todo("Repair what the handlers call. Pause meanwhile, or attempts are used up.")
+            .futile("More workers: they only use the attempts up sooner.")
     } else if (is_naking && retries_fail || sample.exhausted > 0 && sample.late_acks == 0)
         && let Some(worst) = sample.failing.first()
     {
@@ -138,7 +147,7 @@ pub(super) fn gauge(case: &Case) -> Option<Finding> {
     }
     let evidence = format!(
         "num_redelivered is {}. It is a gauge, and it keeps counting messages that used up \
-         MaxDeliver, so a flat value is no incident.",
+         MaxDeliver, so by itself it proves no incident.",
         count(case.redelivered())
     );
     let finding = Finding::new(Code::RedeliveredGauge, Severity::Note, evidence)
@@ -150,6 +159,6 @@ pub(super) fn gauge(case: &Case) -> Option<Finding> {
                 "Behind a subject filter the counters can hide repeats. A sample counts them.",
             )
             .run(sample_command(case)),
-        None => finding.undecided("A second snapshot shows whether it is rising."),
+        None => finding.undecided("A second snapshot shows how many deliveries are repeats now."),
     })
 }

@@ -178,6 +178,7 @@ pub(super) fn known_server_fault(case: &Case) -> Option<Finding> {
     Some(
         met()
             .fold(finding, |finding, (.., fault)| finding.seen(fault))
-            .todo("Upgrade the servers."),
+            .todo("Upgrade the servers.")
+            .futile("A newer client library: the fault is the server's."),
     )
 }

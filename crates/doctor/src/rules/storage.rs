@@ -57,6 +57,7 @@ pub(super) fn max_age_too_short(case: &Case) -> Option<Finding> {
         };
         let finding = Finding::new(Code::MaxAgeTooShort, Severity::Warning, evidence)
             .todo("Raise the stream's max_age, if it has the room, or shorten the retry schedule.")
+            .futile("A higher MaxDeliver: the message is gone first.")
             .run(edit(Duration::from_secs(schedule.as_secs().saturating_add(1).saturating_mul(2))));
         Finding { rollback: edit(max_age), ..finding }
     })

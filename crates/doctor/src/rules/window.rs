@@ -1,33 +1,33 @@
 //! Who holds the places in the window.
 
-use super::{by_trend, sample_command};
+use super::{backlog, by_trend, sample_command};
 use crate::case::Case;
 use crate::words::{count, counted, roughly, roughly_seconds};
 use crate::{Cause, Code, Finding, Severity, Trend};
 
 pub(super) fn full(case: &Case) -> Option<Finding> {
-    let window = case.window().filter(|_| case.is_window_full())?;
-    // A window of a few places, kept for ordering, is full whenever there is work.
-    if case.pending() == 0 && window < 10 {
-        return None;
-    }
-    let evidence = format!(
-        "{} of the {} places in the window are taken, and {} wait behind it.",
-        count(case.unacked()),
-        count(window),
-        count(case.pending()),
-    );
+    let (evidence, window) = (full_in_words(case)?, case.window()?);
     let is_gaining = case.trend() == Trend::Draining;
     let is_smaller_than_pool = case.known.slots.is_some_and(|slots| u64::from(slots) > window);
     let severity =
         if is_gaining && !is_smaller_than_pool { Severity::Note } else { by_trend(case) };
-    let finding = Finding::new(Code::WindowFull, severity, evidence)
-        .futile("More workers: they all share this one window.");
+    let finding = Finding::new(Code::WindowFull, severity, evidence);
+    let finding = match case.redelivered().min(case.unacked()) {
+        repeated if repeated > case.unacked() / 4 => {
+            finding.seen(format!("Up to {} of them have been delivered before.", count(repeated)))
+        }
+        _ => finding,
+    };
     let finding = match case.is_silent() {
         true => {
             explain_silence(case, finding.seen(format!("No ack for {}.", roughly(case.silence()))))
         }
         false => explain_held(case, finding),
+    };
+    let finding = match finding.causes.as_slice() {
+        [Cause::ClientBuffers] => finding,
+        [] => finding.futile("More workers, unless these sit in buffers: all share this window."),
+        _ => finding.futile("More workers: they all share this one window."),
     };
     Some(match finding.causes.contains(&Cause::WindowSmallerThanPool) {
         true => finding,
@@ -35,6 +35,27 @@ pub(super) fn full(case: &Case) -> Option<Finding> {
             "Raising MaxAckPending because it is full: whatever holds these places takes the new \
              ones too, and more work lands on what is already slow.",
         ),
+    })
+}
+
+/// A full window that is only what absent workers left behind.
+pub(super) fn abandoned(case: &Case) -> Option<Finding> {
+    backlog::nobody_pulling(case).filter(|_| case.now.paused_for.is_none())?;
+    let finding = Finding::new(Code::WindowFull, Severity::Warning, full_in_words(case)?)
+        .todo("Get the workers pulling again: these messages come first, and free their places.");
+    Some(finding.futile("Raising MaxAckPending: nobody would take the new places."))
+}
+
+fn full_in_words(case: &Case) -> Option<String> {
+    let window = case.window().filter(|_| case.is_window_full())?;
+    // A window of a few places, kept for ordering, is full whenever there is work.
+    (case.pending() > 0 || window >= 10).then(|| {
+        format!(
+            "{} of the {} places in the window are taken, and {} wait behind it.",
+            count(case.unacked()),
+            count(window),
+            count(case.pending()),
+        )
     })
 }
 

@@ -55,6 +55,11 @@ fn damaged(error: &serde_json::Error, before: &str) -> Error {
     Error::Syntax(format!("line {line}: the JSON cannot be read: {cause}"))
 }
 
+/// Whether this is `/jsz` or a list reply, whatever it lists.
+pub(super) fn is_listing(document: &Value) -> bool {
+    Fields::of(document).has_any(&["server_id", "account_details", "streams", "consumers"])
+}
+
 pub(super) fn collect(value: &Value, outer: &Outer, saved: &mut Saved) -> Result<(), Error> {
     if let Some(list) = value.as_array() {
         return list.iter().try_for_each(|value| collect(value, outer, saved));

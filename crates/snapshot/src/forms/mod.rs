@@ -19,6 +19,8 @@ pub(crate) fn read(text: &str) -> Result<Saved, Error> {
         let message = "is not text, or is UTF-16 with no byte-order mark; save it as UTF-8";
         return Err(Error::Syntax(message.into()));
     }
+    // `jq -C`, `script` and CI logs leave colour codes in.
+    let text = anstream::adapter::strip_str(&text).to_string();
     let mut saved = Saved::default();
     let (documents, prose) = if nack::is_yaml(&text) {
         (nack::documents(&text)?, String::new())
@@ -29,7 +31,11 @@ pub(crate) fn read(text: &str) -> Result<Saved, Error> {
         json::collect(document, &json::Outer::default(), &mut saved)?;
     }
     pasted::collect(&prose, &mut saved)?;
-    Ok(saved)
+    match saved == Saved::default() {
+        true if documents.iter().any(json::is_listing) => Err(Error::EmptyListing),
+        true => Err(Error::NoConsumer),
+        false => Ok(saved),
+    }
 }
 
 pub(crate) fn read_value(value: &Value, now: Timestamp) -> Result<Saved, Error> {

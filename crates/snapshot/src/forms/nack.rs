@@ -19,7 +19,11 @@ pub(super) fn documents(text: &str) -> Result<Vec<Value>, Error> {
     };
     let lines: Vec<_> = text.lines().map(|line| if is_yaml(line) { line } else { "" }).collect();
     let yaml = lines.join("\n");
-    let documents = serde_saphyr::iter_from_str(&yaml).collect::<Result<_, _>>();
+    // The limit of a million nodes still holds; the default of 1,024 documents is one chart's worth.
+    let options =
+        serde_saphyr::options! { budget: serde_saphyr::budget! { max_documents: 100_000 } };
+    let documents =
+        serde_saphyr::iter_from_str_with_options(&yaml, options).collect::<Result<_, _>>();
     documents.map_err(|error: serde_saphyr::Error| {
         // Only the first line: the excerpt below it could show a Secret from the same file.
         let words = error.to_string();

@@ -257,6 +257,7 @@ impl<'a> Block<'a> {
                 "first_seq": self.number("first sequence|firstseq", "")?,
                 "last_seq": self.number("last sequence|lastseq", "")?,
                 "num_deleted": self.number("deleted messages", "")?,
+                "num_subjects": self.number("number of subjects", "")?,
                 "consumer_count": self.number("active consumers", "")?,
             },
         });

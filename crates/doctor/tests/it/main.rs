@@ -1,0 +1,9 @@
+#![allow(missing_docs, clippy::unwrap_used)]
+
+mod counters;
+mod properties;
+mod saved;
+mod scene;
+mod settings;
+mod states;
+mod storage;
