@@ -98,7 +98,6 @@ impl Scene {
                 Observation::take(&self.js, MAIL, interval, sample.then_some(&listener)).await;
             let mut all = Diagnosis::of(&seen.unwrap().evidence().unwrap(), self.known);
             if holds(&all.consumers[0]) {
-                println!("{all}\n");
                 return all.consumers.remove(0);
             }
             assert!(started.elapsed() < PATIENCE, "the doctor keeps saying:\n{all}");
