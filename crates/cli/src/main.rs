@@ -4,8 +4,10 @@ mod commands;
 mod connect;
 mod evidence;
 mod exit;
+mod live;
 mod output;
 mod present;
+mod scenario;
 mod signal;
 
 use clap::Parser;

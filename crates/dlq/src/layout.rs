@@ -7,6 +7,11 @@ pub fn stream_name(source: &str) -> String {
     format!("ACKWISE_DLQ_{source}")
 }
 
+/// The name of the stream in which the advisory service captures what no other stream does.
+pub fn advisory_stream_name(source: &str, consumer: &str) -> String {
+    format!("ACKWISE_ADVISORIES_{consumer}@{source}")
+}
+
 /// Refuses a stream or consumer name that would address something else in a subject.
 pub fn check_name(name: &str) -> Result<(), Error> {
     let is_special = |c: char| c.is_whitespace() || c.is_control() || ".*>/\\".contains(c);

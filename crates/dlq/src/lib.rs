@@ -49,7 +49,7 @@ pub use entry::{Entry, Letter, Origin, Reason, Via};
 pub use error::Error;
 pub use filter::Filter;
 pub use jiff::Timestamp;
-pub use layout::{check_name, stream_name};
+pub use layout::{advisory_stream_name, check_name, stream_name};
 pub use options::{Options, StreamSettings};
 pub use park::Parked;
 pub use read::Payloads;

@@ -47,6 +47,11 @@ pub struct Fate {
     pub verdict: Verdict,
 }
 
+/// The seed of a worker's own draws, which jitter its retries.
+pub fn worker_seed(seed: u64, worker: u32) -> u64 {
+    seed.wrapping_add(u64::from(worker) << 32)
+}
+
 /// The independent draws. Each has a generator of its own, so changing one share moves no other.
 #[derive(Clone, Copy)]
 enum Draw {
@@ -175,6 +180,17 @@ impl Fates {
             }
         };
         mean / 1e9
+    }
+
+    /// The median time of an undisturbed handler, in seconds.
+    pub fn median_seconds(&self) -> f64 {
+        let median = match &self.times {
+            Times::Fixed(median) | Times::LogNormal { median, .. } => *median,
+            Times::Exponential(mean) => mean * std::f64::consts::LN_2,
+            Times::Samples(all) if all.is_empty() => 0.0,
+            Times::Samples(all) => *all.to_vec().select_nth_unstable(all.len() / 2).1 as f64,
+        };
+        median / 1e9
     }
 
     /// The time of an undisturbed handler, in nanoseconds.

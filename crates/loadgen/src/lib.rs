@@ -1,3 +1,4 @@
 //! Turns an Ackwise scenario into a result, on a real server or by model.
 
+pub mod live;
 pub mod model;

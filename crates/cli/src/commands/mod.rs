@@ -1,9 +1,13 @@
 //! One thin file per command.
 
+mod completions;
 mod dlq;
 mod doctor;
 mod init;
+mod leftovers;
 mod publish;
+mod run;
+mod scenarios;
 
 use crate::exit::Outcome;
 use clap::Subcommand;
@@ -11,6 +15,9 @@ use clap::Subcommand;
 #[derive(Subcommand)]
 pub(crate) enum Command {
     // Measuring
+    Run(run::Args),
+    Scenarios(scenarios::Args),
+    Leftovers(leftovers::Args),
 
     // Diagnosing
     Doctor(doctor::Args),
@@ -21,15 +28,22 @@ pub(crate) enum Command {
 
     // Processes
     Publish(publish::Args),
+
+    // The shell
+    Completions(completions::Args),
 }
 
 impl Command {
     pub(crate) fn run(self) -> Outcome {
         match self {
+            Self::Completions(args) => completions::run(&args),
             Self::Dlq(args) => block_on(dlq::run(args)),
             Self::Doctor(args) => block_on(doctor::run(args)),
             Self::Init(args) => block_on(init::run(args)),
+            Self::Leftovers(args) => block_on(leftovers::run(args)),
             Self::Publish(args) => publish::run(args),
+            Self::Run(args) => run::run(&args),
+            Self::Scenarios(args) => scenarios::run(&args),
         }
     }
 }

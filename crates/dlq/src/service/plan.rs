@@ -116,7 +116,7 @@ impl Plan {
             holder.as_ref().map(|holder| check_readable(&capture, holder)).transpose()?;
             captures.push(capture);
         }
-        let name = format!("ACKWISE_ADVISORIES_{consumer}@{source}");
+        let name = crate::advisory_stream_name(source, consumer);
         let own = api.find_stream(&name).await?;
         let missing: Vec<_> =
             captures.iter().filter(|c| c.stream.is_none()).map(|c| c.subject.clone()).collect();

@@ -227,6 +227,11 @@ impl Recorder {
         self.all_held() <= self.hung.into()
     }
 
+    /// The messages completed so far.
+    pub fn completed(&self) -> u64 {
+        self.counts.completed
+    }
+
     /// The messages planned so far, and those completed.
     pub fn progress(&self) -> (u64, u64) {
         (self.ledger.len().into(), self.counts.completed)

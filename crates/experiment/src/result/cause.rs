@@ -45,6 +45,10 @@ impl fmt::Display for Limit {
 pub(super) fn explain(case: &CaseResult) -> (Limit, String) {
     let evidence = Evidence(case);
     let (limit, mut why) = evidence.limit();
+    if limit != Limit::Deadline && case.valid && evidence.missed_deadlines().is_some() {
+        let wasted = evidence.percent(WastedWork);
+        why += &format!("; missed deadlines wasted {wasted} of handler time");
+    }
     if case.backlog_grows() {
         why += &format!("; the backlog grew by {} a second", evidence.show(BacklogGrowth));
     }
@@ -83,7 +87,9 @@ impl Evidence<'_> {
         let is_full = self.of(WindowFull) >= OFTEN;
         let is_busy = self.of(WorkerUse) >= BUSY;
         let retried = self.of(RedeliveriesNak) / self.of(HandlerRuns).max(1.0);
-        if let Some(why) = self.missed_deadlines() {
+        // Repeated work costs nothing while the window keeps handlers idle anyway.
+        let is_window_bound = is_full && !is_busy && self.of(WindowBufferShare) < 0.5;
+        if let Some(why) = self.missed_deadlines().filter(|_| !is_window_bound) {
             (Limit::Deadline, why)
         } else if is_full && !is_busy && self.of(WindowRetryShare) >= 0.5 {
             let waiting = self.percent(WindowRetryShare);

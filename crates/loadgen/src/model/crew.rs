@@ -133,7 +133,7 @@ impl Crew {
     }
 
     fn recruit(&self, worker: u32) -> Member {
-        let seed = self.seed.wrapping_add(u64::from(worker) << 32);
+        let seed = ackwise_experiment::fate::worker_seed(self.seed, worker);
         let mut core = Worker::new(self.policy.clone(), &self.settings, seed);
         core.handle_round_trip(Duration::from_nanos(self.round_trip));
         Member { core, wakes: NEVER, overrunning: VecDeque::new() }

@@ -1,0 +1,123 @@
+//! Watches the acks of external workers, which is all that they show.
+
+use super::error::{Doing, Error};
+use super::names::Names;
+use super::site::Route;
+use super::tape::Tape;
+use ackwise_delivery::{AckSubject, Reply};
+use ackwise_experiment::Nanos;
+use ackwise_experiment::record::Recorder;
+use async_nats::Client;
+use futures_util::{FutureExt, StreamExt, stream};
+use parking_lot::Mutex;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+
+const UNKNOWN: u32 = u32::MAX;
+
+#[derive(Clone, Copy, Debug)]
+struct Seen {
+    at: Nanos,
+    attempt: u32,
+    reply: Reply,
+}
+
+/// The message at each stream sequence.
+#[derive(Debug, Default)]
+pub(super) struct Numbers {
+    by_sequence: Vec<u32>,
+    /// Replies that overtook the confirmation of their message's publish.
+    early: HashMap<u64, Vec<Seen>>,
+}
+
+impl Numbers {
+    pub(super) fn learn(&mut self, sequence: u64, number: u32, recorder: &Mutex<Recorder>) {
+        let index = sequence as usize;
+        self.by_sequence.resize(self.by_sequence.len().max(index + 1), UNKNOWN);
+        self.by_sequence[index] = number;
+        for seen in self.early.remove(&sequence).into_iter().flatten() {
+            self.record(sequence, seen, recorder);
+        }
+    }
+
+    fn record(&mut self, sequence: u64, seen: Seen, recorder: &Mutex<Recorder>) {
+        match self.by_sequence.get(sequence as usize) {
+            None | Some(&UNKNOWN) => self.early.entry(sequence).or_default().push(seen),
+            Some(&number) => {
+                recorder.lock().observed(seen.at, number, seen.attempt, sequence, seen.reply)
+            }
+        }
+    }
+}
+
+pub(super) struct AckWatcher {
+    stop: oneshot::Sender<()>,
+    task: AbortOnDropHandle<bool>,
+}
+
+impl AckWatcher {
+    /// Watches from the moment that it returns, on a connection of its own.
+    pub(super) async fn start(route: Route, names: Names, tape: Arc<Tape>) -> Result<Self, Error> {
+        let client = route.connect().await?.client();
+        let Names { stream, consumer, .. } = names;
+        let mut formats = Vec::new();
+        // The longer format has a domain and an account hash before the names.
+        for subject in
+            [format!("$JS.ACK.{stream}.{consumer}.>"), format!("$JS.ACK.*.*.{stream}.{consumer}.>")]
+        {
+            formats.push(client.subscribe(subject).await.doing("watch the acks")?);
+        }
+        round_trip(&client).await;
+        let others = client.statistics().in_messages.load(Relaxed);
+        let (stop, stopped) = oneshot::channel();
+        let task = tokio::spawn(async move {
+            let (mut acks, mut count) = (stream::select_all(formats), 0);
+            let mut record = |ack: async_nats::Message| {
+                count += 1;
+                let at = tape.clock.now();
+                let parsed = AckSubject::parse(&ack.subject).zip(Reply::parse(&ack.payload));
+                // The advisory service clears exhausted messages with acks of its own making.
+                let parsed = parsed.filter(|(subject, _)| subject.consumer_sequence > 0);
+                if let Some(((subject, reply), numbers)) = parsed.zip(tape.numbers.as_ref()) {
+                    let seen = Seen { at, attempt: subject.attempt, reply };
+                    numbers.lock().record(subject.stream_sequence, seen, &tape.recorder);
+                }
+            };
+            let mut arrived = 0;
+            let closing = async {
+                let _ = stopped.await;
+                round_trip(&client).await;
+                arrived = client.statistics().in_messages.load(Relaxed).saturating_sub(others + 1);
+            };
+            {
+                let mut until_closed = std::pin::pin!((&mut acks).take_until(closing));
+                while let Some(ack) = until_closed.next().await {
+                    record(ack);
+                }
+            }
+            while let Some(Some(ack)) = tokio::task::unconstrained(acks.next()).now_or_never() {
+                record(ack);
+            }
+            count >= arrived && client.statistics().connects.load(Relaxed) == 1
+        });
+        Ok(Self { stop, task: AbortOnDropHandle::new(task) })
+    }
+
+    /// Takes in the last acks, and tells whether it surely saw every one.
+    pub(super) async fn finish(self) -> bool {
+        drop(self.stop);
+        self.task.await.unwrap_or(false)
+    }
+}
+
+/// Returns once the server has sent what it had for this connection: nobody listens on a new
+/// inbox, and it says so in turn.
+async fn round_trip(client: &Client) {
+    let _ =
+        tokio::time::timeout(Duration::from_secs(5), client.request(client.new_inbox(), "".into()))
+            .await;
+}

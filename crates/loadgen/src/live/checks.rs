@@ -1,0 +1,112 @@
+//! What a scenario needs of its servers. All of it is checked before any case runs.
+
+use super::messages;
+use super::site::Site;
+use ackwise_experiment::scenario::{Invalid, Rate, Retention, Scenario, Size, Storage};
+use semver::Version;
+
+const MOST_BYTES_IN_MEMORY: u64 = 4 << 30;
+/// The most that a run stores on the user's servers without being told to.
+const MOST_BYTES_UNASKED: u64 = 8 << 30;
+/// The bound of a stream whose load has no planned size.
+const OPEN_ENDED_BYTES: u64 = 2 << 30;
+
+fn refuse(key: &str, problem: impl ToString) -> Result<(), Invalid> {
+    Err(Invalid::new(key, problem))
+}
+
+pub(super) fn on_version(scenario: &Scenario, version: &Version) -> Result<(), Invalid> {
+    let check = scenario.consumer.settings().check(Some(version));
+    check.map_err(|refusal| Invalid::new("consumer.backoff", refusal))
+}
+
+pub(super) fn on_throwaway(scenario: &Scenario) -> Result<(), Invalid> {
+    if scenario.stream.replicas > 3 {
+        return refuse(
+            "stream.replicas",
+            "a throwaway cluster has three nodes; for more, use --server",
+        );
+    }
+    let kept = match scenario.stream.retention {
+        Retention::Limits => scenario.load.expected_messages(),
+        _ => scenario.load.backlog.into(),
+    };
+    let kept =
+        kept.min(scenario.stream.max_msgs.filter(|most| *most > 0).unwrap_or(i64::MAX) as f64);
+    let bytes = bytes_of(scenario, kept).min(given_bound(scenario).unwrap_or(u64::MAX));
+    let needed = Size(bytes.saturating_mul(scenario.stream.replicas.into()));
+    let (room, place) = match scenario.stream.storage {
+        Storage::Memory => (MOST_BYTES_IN_MEMORY, "the limit for a stream in memory is"),
+        // The server takes no more than three quarters of the free space.
+        Storage::File => (free_disk() / 4 * 3, "the temporary folder has room for"),
+    };
+    if needed.0 <= room {
+        return Ok(());
+    }
+    let key = if scenario.load.backlog > 0 { "load.backlog" } else { "load.duration" };
+    let advice = "send fewer or smaller messages, or use `ackwise predict`";
+    refuse(key, format_args!("a run would store {needed}, and {place} {}; {advice}", Size(room)))
+}
+
+pub(super) fn on_own(scenario: &Scenario) -> Result<(), Invalid> {
+    let needs_throwaway = "this needs a throwaway server; remove it, or leave out --server";
+    let incident = scenario.incidents.iter().position(|incident| incident.kind.strikes_server());
+    let keys = [
+        (incident.is_some(), format!("incident.{}.kind", incident.unwrap_or_default())),
+        (!scenario.network.round_trip.0.is_zero(), "network.round_trip".into()),
+        (scenario.server.binary.is_some(), "server.binary".into()),
+        (scenario.server.version.is_some(), "server.version".into()),
+        (scenario.stream.name.is_some(), "stream.name".into()),
+        (scenario.stream.subject.is_some(), "stream.subject".into()),
+        (
+            scenario.consumer.name.is_some() && scenario.consumer.from.is_none(),
+            "consumer.name".into(),
+        ),
+    ];
+    if let Some((_, key)) = keys.iter().find(|(is_set, _)| *is_set) {
+        return refuse(key, needs_throwaway);
+    }
+    let bound = Size(own_bound(scenario));
+    if bound.0 > MOST_BYTES_UNASKED && given_bound(scenario).is_none() {
+        let problem =
+            format_args!("a run would reserve {bound} on your servers; set this key to allow it");
+        return refuse("stream.max_bytes", problem);
+    }
+    Ok(())
+}
+
+pub(super) fn on_site(scenario: &Scenario, site: &Site) -> Result<(), Invalid> {
+    let limit = Size(site.control.client().max_payload() as u64);
+    if messages::largest_size(scenario) > limit.0 {
+        return refuse(
+            "load.payload",
+            format_args!("with its headers, it exceeds the server's limit of {limit}"),
+        );
+    }
+    Version::parse(&site.version()).map_or(Ok(()), |version| on_version(scenario, &version))
+}
+
+/// The `max_bytes` of the run's stream on the user's servers: room for the whole load.
+pub(super) fn own_bound(scenario: &Scenario) -> u64 {
+    let load = &scenario.load;
+    let planned = bytes_of(scenario, 1.25 * load.expected_messages() + 100.0);
+    let open_ended = load.rate == Rate::Max && load.messages.is_none();
+    given_bound(scenario).unwrap_or(planned.saturating_add(if open_ended {
+        OPEN_ENDED_BYTES
+    } else {
+        0
+    }))
+}
+
+pub(super) fn given_bound(scenario: &Scenario) -> Option<u64> {
+    scenario.stream.max_bytes.map(|size| size.0).filter(|bytes| *bytes > 0)
+}
+
+fn bytes_of(scenario: &Scenario, messages: f64) -> u64 {
+    (messages * messages::stored_size(scenario) as f64) as u64
+}
+
+fn free_disk() -> u64 {
+    let disk = rustix::fs::statvfs(std::env::temp_dir());
+    disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}

@@ -1,0 +1,110 @@
+//! The workers of a run: started, watched, killed and revived alike, whoever wrote them.
+
+use super::error::{Doing, Error};
+use super::external::{Launcher, Process};
+use super::lanes::Lanes;
+use super::simulated::{self, Recipe};
+use ackwise_worker_pool::Pool;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use std::ops::Range;
+use std::sync::Arc;
+use tokio_util::task::AbortOnDropHandle;
+
+/// Connections opened at once.
+const CONNECTING: usize = 32;
+
+/// Where workers come from.
+pub(super) enum Source {
+    BuiltIn(Box<Recipe>),
+    Command(Launcher),
+    /// The user starts them.
+    ByHand,
+}
+
+enum Member {
+    Absent,
+    Bound(Box<Pool>),
+    Task(AbortOnDropHandle<Result<(), Error>>),
+    Process(Process),
+}
+
+pub(super) struct Crew<'a> {
+    source: Source,
+    lanes: &'a Lanes,
+    members: Vec<Member>,
+}
+
+impl<'a> Crew<'a> {
+    pub(super) fn new(source: Source, lanes: &'a Lanes, count: u32) -> Self {
+        Self { source, lanes, members: (0..count).map(|_| Member::Absent).collect() }
+    }
+
+    /// Starts these workers. Built-in ones only connect, and wait to be [released](Self::release).
+    pub(super) async fn hire(&mut self, workers: Range<u32>) -> Result<(), Error> {
+        let hired: Vec<Member> = match &self.source {
+            Source::ByHand => Vec::new(),
+            Source::Command(launcher) => workers
+                .clone()
+                .map(|index| launcher.start(index).map(Member::Process))
+                .collect::<Result<_, _>>()?,
+            Source::BuiltIn(recipe) => {
+                let bind = async |index| {
+                    let binding = self.lanes.worker(index).spawn(recipe.clone().bind(index));
+                    let pool = AbortOnDropHandle::new(binding).await.doing("start a worker")??;
+                    Ok::<_, Error>(Member::Bound(Box::new(pool)))
+                };
+                stream::iter(workers.clone()).map(bind).buffered(CONNECTING).try_collect().await?
+            }
+        };
+        for (index, member) in workers.zip(hired) {
+            self.members[index as usize] = member;
+        }
+        Ok(())
+    }
+
+    /// Lets the workers that have connected begin to pull.
+    pub(super) fn release(&mut self) {
+        let Source::BuiltIn(recipe) = &self.source else { return };
+        for (index, member) in (0..).zip(&mut self.members) {
+            *member = match std::mem::replace(member, Member::Absent) {
+                Member::Bound(pool) => {
+                    let working = simulated::run(*pool, Arc::clone(&recipe.tape), index);
+                    Member::Task(AbortOnDropHandle::new(self.lanes.worker(index).spawn(working)))
+                }
+                other => other,
+            };
+        }
+    }
+
+    /// Ends these workers without a word, and tells which of them were alive.
+    pub(super) async fn kill(&mut self, workers: Range<u32>) -> Vec<u32> {
+        let (mut killed, mut tasks) = (Vec::new(), Vec::new());
+        for index in workers {
+            match std::mem::replace(&mut self.members[index as usize], Member::Absent) {
+                Member::Absent => continue,
+                Member::Task(task) => {
+                    task.abort();
+                    tasks.push(task);
+                }
+                Member::Bound(_) | Member::Process(_) => {}
+            }
+            killed.push(index);
+        }
+        futures_util::future::join_all(tasks).await;
+        killed
+    }
+
+    /// Fails if a worker has ended by itself.
+    pub(super) fn check(&mut self) -> Result<(), Error> {
+        use futures_util::FutureExt;
+        self.members.iter_mut().try_for_each(|member| match member {
+            Member::Process(process) => process.check(),
+            Member::Task(task) if task.is_finished() => {
+                let ended = tokio::task::unconstrained(task).now_or_never();
+                *member = Member::Absent;
+                ended.map_or(Ok(()), |ended| ended.doing("keep a worker running")?)
+            }
+            _ => Ok(()),
+        })
+    }
+}
