@@ -2,6 +2,9 @@
 #![allow(dead_code)]
 
 mod folder;
+mod stored;
+
+pub(crate) use stored::{copy, read, redraw, write_drawings};
 
 use crate::exit::{Exit, Failure, Outcome};
 use crate::output;
@@ -25,6 +28,10 @@ pub(crate) struct FormatArgs {
 }
 
 impl FormatArgs {
+    pub(crate) fn is_for_terminal(self) -> bool {
+        !self.json && !self.markdown
+    }
+
     /// Prints an answer: `document` with `--json`, and otherwise its page.
     pub(crate) fn print(self, page: &Page, document: &impl Serialize) -> io::Result<()> {
         match self {

@@ -5,6 +5,7 @@
 //! what happened. The recorded runs make a [`result::Results`].
 
 pub mod arrivals;
+pub mod compare;
 pub mod expect;
 pub mod fate;
 pub mod inputs;

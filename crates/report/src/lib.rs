@@ -7,8 +7,9 @@
 //!
 //! Every string in a page is plain text. Each renderer escapes it for its own medium.
 
+mod cases;
+mod comparison;
 mod csv;
-#[allow(dead_code)]
 mod figure;
 mod html;
 mod page;
@@ -17,9 +18,14 @@ mod summary;
 mod table;
 mod text;
 
+pub use cases::pictures;
+pub use comparison::comparison;
 pub use csv::csv;
 pub use figure::{Axis, Chart, Mark, Series, Stroke};
-pub use html::report;
+pub use html::{compared, report};
 pub use page::{Block, Note, Page, Section, Tone};
 pub use summary::{facts, summary};
-pub use table::{Cell, Column, Table};
+pub use table::{Cell, Column, Table, Whisker};
+
+/// Near the start of every HTML and SVG file of this crate, so that one can be told from a user's.
+pub const SIGNATURE: &str = "<!-- Drawn by Ackwise -->";

@@ -72,6 +72,17 @@ pub struct Cell {
     pub order: Option<f64>,
     /// What kind of news it is.
     pub tone: Tone,
+    /// A change to draw before the text, in HTML.
+    pub whisker: Option<Whisker>,
+}
+
+/// A change with its interval, against a margin around zero.
+#[derive(Clone, Copy, Debug)]
+pub struct Whisker {
+    pub(crate) low: f64,
+    pub(crate) value: f64,
+    pub(crate) high: f64,
+    pub(crate) margin: f64,
 }
 
 /// Stands for what was not measured, which is not zero.

@@ -1,11 +1,13 @@
 //! One thin file per command.
 
+mod compare;
 mod completions;
 mod dlq;
 mod doctor;
 mod init;
 mod leftovers;
 mod publish;
+mod report;
 mod run;
 mod scenarios;
 
@@ -16,6 +18,8 @@ use clap::Subcommand;
 pub(crate) enum Command {
     // Measuring
     Run(run::Args),
+    Compare(compare::Args),
+    Report(report::Args),
     Scenarios(scenarios::Args),
     Leftovers(leftovers::Args),
 
@@ -36,12 +40,14 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> Outcome {
         match self {
+            Self::Compare(args) => compare::run(args),
             Self::Completions(args) => completions::run(&args),
             Self::Dlq(args) => block_on(dlq::run(args)),
             Self::Doctor(args) => block_on(doctor::run(args)),
             Self::Init(args) => block_on(init::run(args)),
             Self::Leftovers(args) => block_on(leftovers::run(args)),
             Self::Publish(args) => publish::run(args),
+            Self::Report(args) => report::run(args),
             Self::Run(args) => run::run(&args),
             Self::Scenarios(args) => scenarios::run(&args),
         }

@@ -7,9 +7,9 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
-const CSV: &str = "cases.csv";
-const REPORT: &str = "report.html";
-const ANSWER: &str = "answer.json";
+pub(super) const CSV: &str = "cases.csv";
+pub(super) const REPORT: &str = "report.html";
+pub(super) const ANSWER: &str = "answer.json";
 const LOGS: &str = "latency";
 
 /// A folder that can be written, and in which nothing of the user's would be overwritten.
@@ -117,7 +117,7 @@ impl Drop for Folder {
 }
 
 /// Writes a file whole or not at all, making its folder if need be.
-pub(crate) fn write(path: &Path, contents: &str) -> Result<()> {
+pub(super) fn write(path: &Path, contents: &str) -> Result<()> {
     let write = || {
         let folder = path.parent().unwrap_or(Path::new(""));
         fs::create_dir_all(folder)?;

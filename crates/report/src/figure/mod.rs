@@ -67,6 +67,7 @@ impl Figure {
         let svg = html! {
             svg.alone xmlns="http://www.w3.org/2000/svg" width=(WIDTH) height=(height)
                 viewBox={ "0 0 " (WIDTH) " " (height) } role="img" {
+                (PreEscaped(crate::SIGNATURE))
                 title { (inert(&self.title)) }
                 style { (PreEscaped(STYLE)) }
                 rect.card x="0.5" y="0.5" width=(WIDTH - 1) height=(height - 1) rx="8" {}
@@ -86,12 +87,12 @@ impl Figure {
 }
 
 /// A place from 0 to 1 along the body.
-fn percent(place: f64) -> String {
+pub(crate) fn percent(place: f64) -> String {
     format!("{}%", (place * 1e3).round() / 10.0)
 }
 
 /// At most `most` characters of `text`, made inert.
-fn shorten(text: &str, most: usize) -> String {
+pub(crate) fn shorten(text: &str, most: usize) -> String {
     let text = inert(text);
     if text.chars().count() <= most {
         text

@@ -1,7 +1,7 @@
 //! The blocks of a page, as HTML.
 
 use crate::text::{inert, inert_lines};
-use crate::{Block, Cell, Column, Note, Section, Table, Tone};
+use crate::{Block, Cell, Column, Note, Section, Table, Tone, Whisker};
 use maud::{Markup, html};
 
 pub(super) fn class(tone: Tone) -> Option<&'static str> {
@@ -67,8 +67,22 @@ fn cell(cell: &Cell, column: &Column) -> Markup {
     let classes = classes.into_iter().flatten().collect::<Vec<_>>().join(" ");
     html! {
         td class=[(!classes.is_empty()).then_some(classes)] data-n=[cell.order.map(|n| n as f32)] {
+            @if let Some(change) = cell.whisker { (whisker(change)) }
             (inert(&cell.text))
             @if let Some(detail) = &cell.detail { " " small { (inert(detail)) } }
+        }
+    }
+}
+
+/// Each row has its own scale, on which the margin is a band.
+fn whisker(Whisker { low, value, high, margin }: Whisker) -> Markup {
+    let reach = (2.5 * margin).max(1.1 * low.abs().max(high.abs())).max(1e-9);
+    let x = |amount: f64| (600.0 + 560.0 * amount / reach).round() / 10.0;
+    html! {
+        svg.whisker width="120" height="14" aria-hidden="true" {
+            rect x=(x(-margin) - 0.5) width=((x(margin) - x(-margin) + 1.0).round()) height="14" {}
+            line x1=(x(low)) x2=(x(high)) y1="7" y2="7" {}
+            circle cx=(x(value)) cy="7" r="4" {}
         }
     }
 }

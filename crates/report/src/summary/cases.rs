@@ -16,8 +16,12 @@ fn metrics(results: &Results) -> Vec<Metric> {
     metrics
 }
 
-pub(crate) fn table(results: &Results) -> Table {
-    let metrics = metrics(results);
+/// Only a `wide` table has room for incidents, which the notes tell as well.
+pub(crate) fn table(results: &Results, wide: bool) -> Table {
+    let mut metrics = metrics(results);
+    if wide && results.cases.iter().any(|case| !case.scenario.incidents.is_empty()) {
+        metrics.extend([BacklogPeak, Recovery]);
+    }
     let mut columns = vec![Column::figures("#"), Column::text("case")];
     columns.extend(metrics.iter().map(|&metric| column(results, metric)));
     let row = |(number, case): (u32, &CaseResult)| {

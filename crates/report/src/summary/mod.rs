@@ -9,22 +9,25 @@ mod verdict;
 pub(crate) use cases::{key, table};
 pub use facts::facts;
 pub(crate) use facts::title;
-pub(crate) use notes::notes;
+pub(crate) use notes::{notes, remarks};
 pub(crate) use verdict::status;
 
-use crate::{Block, Page, Section};
+use crate::{Block, Page, Section, comparison};
 use ackwise_experiment::result::Results;
 
 /// The page of a result, for a terminal or a pull request. [`report`](crate::report) shows more.
 pub fn summary(results: &Results) -> Page {
     let mut page = head(results);
     if !results.cases.is_empty() {
-        let table = [Block::Table(table(results))].into_iter();
+        let table = [Block::Table(table(results, false))].into_iter();
         page.sections = vec![
             Section::new("", table.chain(key(results).map(Block::Text))),
             Section::new("", histogram::histogram(results).map(Block::Code)),
             Section::new("", [Block::Notes(notes(results))]),
         ];
+        page.sections.extend(
+            comparison::carried(results).iter().flat_map(|c| comparison::sections(c, false)),
+        );
     }
     page
 }

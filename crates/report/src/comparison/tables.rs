@@ -1,0 +1,124 @@
+//! The tables of a comparison.
+
+use super::tone;
+use crate::table::{ABSENT, Whisker};
+use crate::text::{distinct, list, number};
+use crate::{Cell, Column, Table, Tone};
+use ackwise_experiment::compare::{Change, Doubt, Finding, Pair};
+use ackwise_experiment::metric::{Metric, Unit};
+
+/// A row for each metric of one candidate.
+pub(super) fn by_metric(pair: &Pair) -> Table {
+    let columns = vec![
+        Column::text("metric"),
+        Column::figures("baseline"),
+        Column::figures("candidate"),
+        Column::figures("change"),
+        Column::figures("interval"),
+        Column::figures("margin"),
+        Column::text("verdict"),
+    ];
+    Table { columns, rows: pair.metrics.iter().map(row).collect() }
+}
+
+fn row(change: &Change) -> Vec<Cell> {
+    let metric = change.metric;
+    let interval = change.interval.filter(|i| i.low < i.high).map(|interval| {
+        format!("{} to {}", signed(change, interval.low), signed(change, interval.high))
+    });
+    let whisker = change.interval.zip(change.amount()).map(|(interval, amount)| Whisker {
+        low: interval.low,
+        value: amount,
+        high: interval.high,
+        margin: change.margin,
+    });
+    let margin = match change.margin {
+        0.0 => "0".into(),
+        margin => signed(change, margin).replacen('+', "±", 1),
+    };
+    let verdict = Cell { whisker, ..Cell::text(word(change)) };
+    vec![
+        Cell::text(metric.name()),
+        Cell::value(metric, change.baseline, change.lower_bounds[0]),
+        Cell::value(metric, change.candidate, change.lower_bounds[1]),
+        amount(change),
+        Cell::text(interval.unwrap_or_default()),
+        Cell::text(margin),
+        verdict.toned(tone(change.finding)),
+    ]
+}
+
+pub(super) fn amount(change: &Change) -> Cell {
+    let Some((amount, baseline)) = change.amount().zip(change.baseline) else {
+        return Cell::text(ABSENT);
+    };
+    Cell::figure(amount / baseline.abs().max(1e-9), signed(change, amount))
+}
+
+/// An amount of change: a share of the baseline for times and rates, else in the metric's unit.
+fn signed(change: &Change, amount: f64) -> String {
+    let metric = change.metric;
+    let relative =
+        matches!(metric.unit(), Unit::Millis | Unit::PerSecond) && metric != Metric::BacklogGrowth;
+    let size = match change.baseline.filter(|&baseline| relative && baseline > 0.0) {
+        _ if amount == 0.0 => return "0".into(),
+        Some(baseline) if amount > 1e4 * baseline => return "∞".into(),
+        Some(baseline) if amount >= 9.0 * baseline => {
+            return format!("×{}", number((1.0 + amount / baseline).round()));
+        }
+        Some(baseline) => format!(
+            "{:.*}%",
+            usize::from(amount.abs() < 0.1 * baseline),
+            100.0 * amount.abs() / baseline
+        ),
+        None if amount.abs() > 1e9 => "∞".into(),
+        None if metric.unit() == Unit::Share => metric.show(amount.abs()).replace('%', " pt"),
+        None => metric.show(amount.abs()),
+    };
+    format!("{}{size}", if amount < 0.0 { '-' } else { '+' })
+}
+
+fn word(change: &Change) -> String {
+    let doubt = match (change.doubt, change.repeats_needed) {
+        (None, _) => return change.finding.to_string(),
+        (Some(Doubt::NotComparable), _) => return "not comparable".into(),
+        (Some(Doubt::Noise), Some(repeats)) => return format!("inconclusive: {repeats} repeats"),
+        (Some(Doubt::Noise), None) => "noise",
+        (Some(Doubt::OneRun), _) => "one run",
+        (Some(Doubt::LowerBound), _) => "a bound",
+        (Some(Doubt::Harm), _) => "does harm",
+        (Some(Doubt::Missing), _) => "missing",
+        (Some(Doubt::Invalid), _) => "invalid",
+    };
+    format!("inconclusive: {doubt}")
+}
+
+/// A row for each candidate, with the change in each metric.
+pub(super) fn overview(pairs: &[Pair]) -> Table {
+    let changes = || pairs.iter().flat_map(|pair| &pair.metrics);
+    let mut metrics = distinct(changes().map(|change| change.metric));
+    metrics.retain(|&metric| changes().any(|c| c.metric == metric && c.amount() != Some(0.0)));
+    let mut columns = vec![Column::figures("#"), Column::text("candidate")];
+    columns.extend(metrics.iter().map(|&metric| Column::metric(metric)));
+    let row = |(number, pair): (u32, &Pair)| {
+        let cell = |&metric: &Metric| {
+            let Some(change) = pair.metrics.iter().find(|change| change.metric == metric) else {
+                return Cell::text(ABSENT);
+            };
+            let (word, tone) = match change.finding {
+                Finding::Inconclusive => ("?".into(), Tone::Plain),
+                finding => (finding.to_string(), tone(finding)),
+            };
+            Cell { detail: Some(word), tone, ..amount(change) }
+        };
+        let harm =
+            if pair.harms.is_empty() { String::new() } else { format!("; {}", list(&pair.harms)) };
+        let detail = Some(format!("{}{harm}", pair.finding));
+        let name = Cell { detail, tone: tone(pair.finding), ..Cell::text(&pair.candidate) };
+        [Cell::figure(number.into(), number.to_string()), name]
+            .into_iter()
+            .chain(metrics.iter().map(cell))
+            .collect()
+    };
+    Table { columns, rows: (1..).zip(pairs).map(row).collect() }
+}
