@@ -41,6 +41,7 @@ pub(crate) struct StreamConfig {
     pub(crate) retention: RetentionPolicy,
     pub(crate) storage: StorageType,
     pub(crate) num_replicas: usize,
+    pub(crate) max_consumers: i64,
     pub(crate) max_msgs: i64,
     pub(crate) max_bytes: i64,
     #[serde(default)]
@@ -95,6 +96,8 @@ pub(crate) struct ConsumerInfo {
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct ConsumerConfig {
+    #[serde(default)]
+    pub(crate) description: String,
     pub(crate) ack_policy: String,
     #[serde(default)]
     pub(crate) max_deliver: i64,

@@ -36,6 +36,7 @@ pub mod metrics;
 mod options;
 mod park;
 mod parts;
+mod pull;
 mod read;
 mod scan;
 mod service;

@@ -2,15 +2,17 @@
 
 use crate::Error;
 use crate::api::Api;
+use crate::pull::{Pulled, Puller};
 use crate::stored::StoredMessage;
-use async_nats::{Message, Request, StatusCode, Subscriber};
+use ackwise_delivery::AckSubject;
+use async_nats::{Message, Request, StatusCode};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::json;
 use std::ops::RangeInclusive;
 use std::time::Duration;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 const BATCH: usize = 1024;
 const BATCH_BYTES: usize = 8 << 20;
@@ -18,6 +20,8 @@ const SILENCE: Duration = Duration::from_secs(5);
 /// How long the server keeps the consumer of a reader that died.
 const ABANDONED_AFTER: Duration = Duration::from_secs(60);
 const MOST_RESTARTS: u32 = 5;
+/// Marks these consumers, which handle no messages.
+pub(crate) const DESCRIPTION: &str = "Ackwise is reading";
 
 /// Every message up to a last sequence, in order, with none skipped.
 pub(crate) struct Scan {
@@ -32,9 +36,7 @@ pub(crate) struct Scan {
 /// One consumer. After any doubt it is replaced by another that starts where this one stopped.
 struct Cursor {
     name: String,
-    inbox: String,
-    messages: Subscriber,
-    pulls: u64,
+    puller: Puller,
     received: u64,
 }
 
@@ -94,6 +96,7 @@ impl Scan {
         let request = json!({
             "stream_name": self.stream,
             "config": {
+                "description": DESCRIPTION,
                 "deliver_policy": "by_start_sequence",
                 "opt_start_seq": self.next,
                 "ack_policy": "none",
@@ -105,58 +108,48 @@ impl Scan {
         });
         let Created { name } =
             self.api.call(&format!("CONSUMER.CREATE.{}", self.stream), &request).await?;
-        let inbox = self.api.client.new_inbox();
-        let messages = self.api.client.subscribe(format!("{inbox}.*")).await;
-        let messages = messages.map_err(|cause| Error::no_answer("subscribing", cause))?;
-        let mut cursor = Cursor { name, inbox, messages, pulls: 0, received: 0 };
+        let puller = Puller::open(&self.api, &self.stream, &name).await?;
+        let mut cursor = Cursor { name, puller, received: 0 };
         self.pull(&mut cursor).await?;
         Ok(cursor)
     }
 
     async fn pull(&self, cursor: &mut Cursor) -> Result<(), Error> {
-        cursor.pulls += 1;
+        let batch = (self.last - self.next + 1).min(BATCH as u64);
         let max_bytes = BATCH_BYTES.max(2 * self.api.client.max_payload());
-        let body = json!({ "batch": BATCH, "max_bytes": max_bytes, "no_wait": true });
-        let pull = Request::new().inbox(cursor.reply()).payload(body.to_string().into());
-        let request = format!("CONSUMER.MSG.NEXT.{}.{}", self.stream, cursor.name);
-        let sent = self.api.context.send_request(request.clone(), pull).await;
-        sent.map_err(|cause| Error::no_answer(&request, cause))
+        let body = json!({ "batch": batch, "max_bytes": max_bytes, "no_wait": true });
+        cursor.puller.pull(&self.api, body).await
     }
 
     /// Collects the answer to the open pull. False if the consumer can no longer be trusted.
     async fn receive(&mut self, cursor: &mut Cursor, batch: &mut Vec<StoredMessage>) -> bool {
         while batch.len() < BATCH && self.next <= self.last {
-            let Ok(Some(message)) = timeout(SILENCE, cursor.messages.next()).await else {
-                return false;
-            };
-            let Some(ack) = message.reply.as_deref().and_then(AckSubject::parse) else {
-                if *message.subject != cursor.reply() {
-                    continue;
-                }
-                if batch.is_empty() && message.status == Some(StatusCode::NOT_FOUND) {
-                    self.last = 0;
-                }
-                return !batch.is_empty();
-            };
+            let Message { subject, reply, headers, payload, .. } =
+                match cursor.puller.next(SILENCE).await {
+                    Pulled::Delivery(message) => message,
+                    Pulled::End(status) => {
+                        if batch.is_empty() && status == StatusCode::NOT_FOUND {
+                            self.last = 0;
+                        }
+                        return !batch.is_empty();
+                    }
+                    Pulled::Silence => return false,
+                };
             cursor.received += 1;
-            if ack.consumer_sequence != cursor.received {
+            let ack = reply.as_deref().and_then(AckSubject::parse);
+            let Some(ack) = ack.filter(|ack| ack.consumer_sequence == cursor.received) else {
                 return false;
-            }
-            self.next = ack.sequence + 1;
-            if ack.sequence <= self.last {
-                let Message { subject, headers, payload, .. } = message;
+            };
+            let sequence = ack.stream_sequence;
+            self.next = sequence + 1;
+            if sequence <= self.last {
+                let time =
+                    Timestamp::from_nanosecond(ack.published_nanos.into()).unwrap_or_default();
                 let headers = headers.unwrap_or_default();
-                let AckSubject { sequence, time, .. } = ack;
                 batch.push(StoredMessage { subject, sequence, time, headers, payload });
             }
         }
         true
-    }
-}
-
-impl Cursor {
-    fn reply(&self) -> String {
-        format!("{}.{}", self.inbox, self.pulls)
     }
 }
 
@@ -175,27 +168,4 @@ impl Drop for Scan {
 async fn delete(api: &Api, stream: &str, consumer: &str) {
     let request = format!("CONSUMER.DELETE.{stream}.{consumer}");
     let _ = api.context.send_request(request, Request::new()).await;
-}
-
-/// What a delivery's reply subject says about it.
-pub(crate) struct AckSubject {
-    pub(crate) deliveries: u64,
-    sequence: u64,
-    consumer_sequence: u64,
-    time: Timestamp,
-}
-
-impl AckSubject {
-    pub(crate) fn parse(subject: &str) -> Option<Self> {
-        let tokens = subject.strip_prefix("$JS.ACK.")?.split('.');
-        // The longer form has a domain and an account before the stream and the consumer.
-        let names = if tokens.clone().count() > 7 { 4 } else { 2 };
-        let mut numbers = tokens.skip(names).map(|token| token.parse::<u64>().ok());
-        Some(Self {
-            deliveries: numbers.next()??,
-            sequence: numbers.next()??,
-            consumer_sequence: numbers.next()??,
-            time: Timestamp::from_nanosecond(numbers.next()??.into()).ok()?,
-        })
-    }
 }

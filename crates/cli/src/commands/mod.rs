@@ -42,7 +42,7 @@ impl Command {
         match self {
             Self::Compare(args) => compare::run(args),
             Self::Completions(args) => completions::run(&args),
-            Self::Dlq(args) => block_on(dlq::run(args)),
+            Self::Dlq(args) => dlq::run(args),
             Self::Doctor(args) => block_on(doctor::run(args)),
             Self::Init(args) => block_on(init::run(args)),
             Self::Leftovers(args) => block_on(leftovers::run(args)),
@@ -61,4 +61,9 @@ fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
     // A read of standard input cannot be cancelled, so do not wait for it.
     runtime.shutdown_background();
     outcome
+}
+
+/// Runs a command on this thread alone, where handing a message to the connection wakes nothing.
+fn on_one_thread(command: impl Future<Output = Outcome>) -> Outcome {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }

@@ -5,7 +5,7 @@ use crate::filter::subject_matches;
 use crate::park::MOST_HEADER_BYTES;
 use crate::store::Store;
 use crate::text::to_header;
-use crate::{Entry, Error, Via};
+use crate::{Entry, Error, Via, scan};
 use ackwise_publisher::Message;
 use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::jetstream::stream::RetentionPolicy;
@@ -77,10 +77,12 @@ impl<'a> Destination<'a> {
                 stream.name
             ));
         }
+        let mut consumers = api.consumers(&stream.name).await?;
+        consumers.retain(|consumer| consumer.config.description != scan::DESCRIPTION);
         Ok(Self {
             options,
             is_source,
-            consumers: api.consumers(&stream.name).await?,
+            consumers,
             message_limit: api
                 .client
                 .max_payload()

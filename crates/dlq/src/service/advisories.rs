@@ -1,27 +1,32 @@
 //! Turns the advisories of one kind into entries.
 
 use super::plan::{AdvisoryKind, Capture};
-use super::{Shared, Source};
-use crate::scan::AckSubject;
-use crate::stored::Which;
+use super::{Shared, Source, bulk};
+use crate::pull::{Pulled, Puller};
+use crate::stored::{StoredMessage, Which};
 use crate::{Error, Letter, Origin, Reason};
-use async_nats::Message;
-use async_nats::jetstream::consumer::PullConsumer;
+use ackwise_delivery::{AckSubject, Reply};
+use async_nats::{Message, StatusCode};
 use bytes::Bytes;
 use futures_util::future::join_all;
-use futures_util::{FutureExt, TryStreamExt};
+use futures_util::{FutureExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::json;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-const CHUNK: usize = 512;
 const CHUNKS_AT_ONCE: usize = 3;
-/// Originals are fetched in waves of about this many bytes: a server drops a connection for
+const WAVES_A_CHUNK: usize = 4;
+/// Originals are parked in waves of about this many bytes: a server drops a connection for
 /// which too much is waiting.
 const WAVE_BYTES: usize = 4 << 20;
-const WAVE: usize = 128;
-const LONGEST_PAUSE_SECONDS: u64 = 10;
+const WAVE: usize = 256;
+/// How long a pull stays open while advisories flow, and while none do.
+const BUSY_PULL: Duration = Duration::from_millis(50);
+const IDLE_PULL: Duration = Duration::from_secs(2);
+const SILENCE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE_SECONDS: u32 = 10;
 /// What the server itself gives as the reason for a Term.
 const DELETIONS: [&str; 2] =
     ["Unacknowledged message was deleted", "Message deleted by stream limits"];
@@ -36,65 +41,102 @@ struct Advisory {
     domain: Option<String>,
 }
 
-/// Reads until something goes wrong that calls for a fresh start.
-pub(super) async fn follow(shared: &Shared, stream: &str, capture: &Capture) -> Result<(), Error> {
-    let broken = |cause: String| Error::no_answer(&format!("reading {stream}"), cause);
-    let context = &shared.store().api.context;
-    let reader: PullConsumer = (context.get_consumer_from_stream(&capture.reader, stream).await)
-        .map_err(|cause| broken(cause.to_string()))?;
-    let advisories = reader
-        .stream()
-        .max_messages_per_batch(2 * CHUNK)
-        .expires(Duration::from_secs(5))
-        .heartbeat(Duration::from_secs(2))
-        .messages()
-        .await
-        .map_err(|cause| broken(cause.to_string()))?;
-    let largest = &AtomicUsize::new(shared.store().api.client.max_payload());
-    advisories
-        .map_ok(|delivery| delivery.message)
-        .try_ready_chunks(CHUNK)
-        .map_err(|error| broken(error.1.to_string()))
-        .map_ok(|chunk| settle_all(shared, capture.kind, chunk, largest))
-        .try_buffer_unordered(CHUNKS_AT_ONCE)
-        .try_collect()
-        .boxed()
-        .await
+struct Follower<'a> {
+    shared: &'a Shared,
+    kind: AdvisoryKind,
+    /// A fading memory of how large originals have been.
+    largest: AtomicUsize,
 }
 
-/// `largest` is a fading memory of how large originals have been.
-async fn settle_all(
-    shared: &Shared,
-    kind: AdvisoryKind,
-    chunk: Vec<Message>,
-    largest: &AtomicUsize,
-) -> Result<(), Error> {
-    // Asked anew each time, since the stream may have been deleted and created again.
-    let source = shared.source().await?;
-    let client = &shared.store().api.client;
-    let mut rest = chunk.as_slice();
-    while !rest.is_empty() {
-        let expected = largest.load(Relaxed).max(1);
-        let (wave, later) = rest.split_at((WAVE_BYTES / expected).clamp(1, WAVE).min(rest.len()));
-        rest = later;
-        let results = join_all(wave.iter().map(|m| act_on(shared, &source, kind, m))).await;
-        largest.store(results.iter().flatten().copied().fold(expected / 4, usize::max), Relaxed);
+/// Reads until something goes wrong that calls for a fresh start.
+pub(super) async fn follow(shared: &Shared, stream: &str, capture: &Capture) -> Result<(), Error> {
+    let api = &shared.store().api;
+    let largest = AtomicUsize::new(api.client.max_payload());
+    let follower = &Follower { shared, kind: capture.kind, largest };
+    let puller = Puller::open(api, stream, &capture.reader).await?;
+    let chunks = stream::try_unfold(puller, |mut puller| async move {
+        let chunk = follower.next_chunk(&mut puller).await?;
+        Ok(Some((follower.settle_all(chunk), puller)))
+    });
+    chunks.try_buffer_unordered(CHUNKS_AT_ONCE).try_collect().boxed().await
+}
 
-        let mut failure = None;
-        for (message, result) in wave.iter().zip(results) {
-            let Some(reply) = message.reply.clone() else { continue };
-            let answer = result.map_or_else(
-                |error| {
-                    shared.counters.failures.fetch_add(1, Relaxed);
-                    failure = Some(error);
-                    let tries = AckSubject::parse(&reply).map_or(1, |ack| ack.deliveries);
-                    let pause = tries.min(LONGEST_PAUSE_SECONDS) * 1_000_000_000;
-                    format!(r#"-NAK {{"delay":{pause}}}"#).into()
-                },
-                |_| Bytes::new(),
-            );
-            client.publish(reply, answer).await.map_err(|e| Error::no_answer("acking", e))?;
+impl Follower<'_> {
+    fn wave(&self) -> usize {
+        (WAVE_BYTES / self.largest.load(Relaxed).max(1)).clamp(1, WAVE)
+    }
+
+    /// Takes no more than it can park soon, since their deadlines are running.
+    async fn next_chunk(&self, puller: &mut Puller) -> Result<Vec<Message>, Error> {
+        let (mut batch, mut expires) = (self.wave() * WAVES_A_CHUNK, BUSY_PULL);
+        let mut chunk = Vec::new();
+        while chunk.is_empty() {
+            let pull = json!({ "batch": batch, "expires": expires.as_nanos() as u64 });
+            puller.pull(&self.shared.store().api, pull).await?;
+            while chunk.len() < batch {
+                match puller.next(SILENCE).await {
+                    Pulled::Delivery(message) => chunk.push(message),
+                    Pulled::End(StatusCode::TIMEOUT) => break,
+                    Pulled::End(status) => return Err(puller.failure(format!("status {status}"))),
+                    Pulled::Silence => return Err(puller.failure("no answer")),
+                }
+            }
+            (batch, expires) = (1, IDLE_PULL);
         }
+        Ok(chunk)
+    }
+
+    async fn settle_all(&self, chunk: Vec<Message>) -> Result<(), Error> {
+        let shared = self.shared;
+        // Asked anew each time, since the stream may have been deleted and created again.
+        let source = &shared.source().await?;
+        let mut advisories = Vec::with_capacity(chunk.len());
+        for message in chunk {
+            let advisory = serde_json::from_slice::<Advisory>(&message.payload).ok();
+            match advisory.filter(|advisory| advisory.concerns(shared, source)) {
+                Some(advisory) => advisories.push((advisory, message)),
+                None => {
+                    shared.counters.ignored.fetch_add(1, Relaxed);
+                    self.answer(message, Reply::Ack).await?;
+                }
+            }
+        }
+        let sequences = advisories.iter().map(|(advisory, _)| advisory.stream_seq).collect();
+        let mut originals = bulk::read(shared, source, sequences).await;
+
+        let mut rest = advisories.into_iter();
+        while rest.len() > 0 {
+            let wave = rest.by_ref().take(self.wave()).map(|(advisory, message)| {
+                let original = originals.remove(&advisory.stream_seq);
+                self.act_on(source, advisory, original).map(|result| (result, message))
+            });
+            let results = join_all(wave).await;
+            self.conclude(results).await?;
+        }
+        Ok(())
+    }
+
+    /// Acks what is parked, and asks for the rest again later. An outage is an error.
+    async fn conclude(&self, wave: Vec<(Result<usize, Error>, Message)>) -> Result<(), Error> {
+        let (mut largest, mut failure) = (self.largest.load(Relaxed) / 4, None);
+        for (result, message) in wave {
+            let reply = match result {
+                Ok(size) => {
+                    largest = largest.max(size);
+                    Reply::Ack
+                }
+                Err(error) => {
+                    self.shared.counters.failures.fetch_add(1, Relaxed);
+                    // Its size is unknown, so waves do not grow.
+                    (largest, failure) = (largest.max(self.largest.load(Relaxed)), Some(error));
+                    let ack = message.reply.as_deref().and_then(AckSubject::parse);
+                    let seconds = ack.map_or(1, |ack| ack.attempt).min(LONGEST_PAUSE_SECONDS);
+                    Reply::DelayedNak { nanos: i64::from(seconds) * 1_000_000_000 }
+                }
+            };
+            self.answer(message, reply).await?;
+        }
+        self.largest.store(largest, Relaxed);
         match failure {
             Some(error @ (Error::NotStored { .. } | Error::NoAnswer { .. }))
                 if !error.is_refused_write() =>
@@ -102,54 +144,57 @@ async fn settle_all(
                 return Err(error);
             }
             // Not an outage, so other messages may well succeed.
-            Some(error) => shared.warn(&error),
+            Some(error) => self.shared.warn(&error),
             None => {}
         }
+        Ok(())
     }
-    Ok(())
+
+    async fn answer(&self, message: Message, reply: Reply) -> Result<(), Error> {
+        let Some(subject) = message.reply else { return Ok(()) };
+        let body =
+            if reply == Reply::Ack { Bytes::new() } else { reply.body().into_owned().into() };
+        let sent = self.shared.store().api.client.publish(subject, body).await;
+        sent.map_err(|cause| Error::no_answer("acking", cause))
+    }
+
+    /// Parks the message that an advisory names, and gives the size of its payload.
+    async fn act_on(
+        &self,
+        source: &Source,
+        advisory: Advisory,
+        mut original: Option<StoredMessage>,
+    ) -> Result<usize, Error> {
+        let (store, sequence) = (self.shared.store(), advisory.stream_seq);
+        if original.is_none() {
+            original = store.api.get(&store.source, Which::At { seq: sequence }).await?;
+        }
+        // A server that is shutting down also says "not found". The next try has a fresh state.
+        if original.is_none() && source.info.state.held(sequence) {
+            let problem = format!("{} counts it and does not find it", store.source);
+            return Err(Error::Unreadable { id: sequence, problem });
+        }
+        let size = original.as_ref().map_or(0, |original| original.payload.len());
+        let reason = match (self.kind, advisory.reason.as_deref()) {
+            (AdvisoryKind::MaxDeliveries, _) => Reason::MaxDeliveries,
+            (_, Some(reason)) if DELETIONS.contains(&reason) => Reason::Deleted,
+            _ => Reason::Terminated,
+        };
+        let origin = Origin { consumer: self.shared.consumer.clone(), sequence, published: None };
+        let story = Letter {
+            attempts: advisory.deliveries,
+            error: advisory.reason.filter(|reason| !reason.is_empty()),
+            ..Letter::new("", "", origin, reason)
+        };
+        self.shared.park(source, story, original).await?;
+        Ok(size)
+    }
 }
 
-/// Parks the message that an advisory names, and gives the size of its payload.
-async fn act_on(
-    shared: &Shared,
-    source: &Source,
-    kind: AdvisoryKind,
-    message: &Message,
-) -> Result<usize, Error> {
-    let advisory = serde_json::from_slice::<Advisory>(&message.payload).ok().filter(|advisory| {
-        advisory.stream_seq > 0
-            && advisory.timestamp >= source.info.created
-            && (advisory.domain.is_none() || advisory.domain == shared.domain)
-    });
-    let Some(advisory) = advisory else {
-        shared.counters.ignored.fetch_add(1, Relaxed);
-        return Ok(0);
-    };
-    let reason = match (kind, advisory.reason.as_deref()) {
-        (AdvisoryKind::MaxDeliveries, _) => Reason::MaxDeliveries,
-        (_, Some(reason)) if DELETIONS.contains(&reason) => Reason::Deleted,
-        _ => Reason::Terminated,
-    };
-    let store = shared.store();
-    let original = store.api.get(&store.source, Which::At { seq: advisory.stream_seq }).await?;
-    // A server that is shutting down also says "not found". The next try has a fresh state.
-    if original.is_none() && source.info.state.held(advisory.stream_seq) {
-        return Err(Error::Unreadable {
-            id: advisory.stream_seq,
-            problem: format!("{} counts it and does not find it", store.source),
-        });
+impl Advisory {
+    fn concerns(&self, shared: &Shared, source: &Source) -> bool {
+        self.stream_seq > 0
+            && self.timestamp >= source.info.created
+            && (self.domain.is_none() || self.domain == shared.domain)
     }
-    let size = original.as_ref().map_or(0, |original| original.payload.len());
-    let origin = Origin {
-        consumer: shared.consumer.clone(),
-        sequence: advisory.stream_seq,
-        published: None,
-    };
-    let story = Letter {
-        attempts: advisory.deliveries,
-        error: advisory.reason.filter(|reason| !reason.is_empty()),
-        ..Letter::new("", "", origin, reason)
-    };
-    shared.park(source, story, original).await?;
-    Ok(size)
 }

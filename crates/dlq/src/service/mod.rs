@@ -1,6 +1,7 @@
 //! The advisory service: parks what the server gives up, for workers in any language.
 
 mod advisories;
+mod bulk;
 #[cfg(feature = "metrics")]
 mod export;
 mod plan;
@@ -41,12 +42,17 @@ pub struct ServiceOptions {
     pub key_header: Option<HeaderName>,
     /// The pause between searches for stranded messages: 30 s by default. `None` never searches.
     pub sweep_every: Option<Duration>,
+    /// Read a backlog of originals through a short-lived consumer, which is about twice as fast.
+    ///
+    /// Off by default, and meant for a connection that nothing else uses: async-nats reconnects
+    /// when it meets a header that is not UTF-8. Parking then goes on without bulk reads.
+    pub bulk_reads: bool,
 }
 
 impl Default for ServiceOptions {
     fn default() -> Self {
         let sweep_every = Some(Duration::from_secs(30));
-        Self { streams: Options::default(), key_header: None, sweep_every }
+        Self { streams: Options::default(), key_header: None, sweep_every, bulk_reads: false }
     }
 }
 
@@ -96,6 +102,7 @@ struct Shared {
     options: ServiceOptions,
     counters: Counters,
     last_warning: AtomicI64,
+    bulk_off_until: AtomicI64,
 }
 
 /// The source stream and its consumer, as they are now.
@@ -125,6 +132,7 @@ impl Service {
             options,
             counters: Counters::default(),
             last_warning: AtomicI64::new(0),
+            bulk_off_until: AtomicI64::new(0),
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(follow_forever(shared.clone(), plan.clone()));

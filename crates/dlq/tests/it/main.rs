@@ -1,6 +1,7 @@
 //! Dead letters on real servers.
 #![allow(clippy::unwrap_used)]
 
+mod backlog;
 mod cluster;
 mod formats;
 mod parking;

@@ -29,7 +29,7 @@ fn sweeping(max_entries: u64) -> ServiceOptions {
     ServiceOptions {
         streams: Options { max_entries: Some(max_entries), ..Options::default() },
         sweep_every: Some(Duration::from_millis(100)),
-        key_header: None,
+        ..ServiceOptions::default()
     }
 }
 

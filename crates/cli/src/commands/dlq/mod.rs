@@ -10,6 +10,7 @@ mod serve;
 mod show;
 mod view;
 
+use super::{block_on, on_one_thread};
 use crate::connect::{ConnectArgs, Connection};
 use crate::exit::{Failure, Outcome};
 use ackwise_dlq::{DeadLetters, Error, printable};
@@ -34,14 +35,16 @@ enum Command {
     Audit(audit::Args),
 }
 
-pub(crate) async fn run(args: Args) -> Outcome {
+/// The busy commands leave the other cores to the server. Those that print keep the connection
+/// on another thread, so that it stays alive behind a pager.
+pub(crate) fn run(args: Args) -> Outcome {
     match args.command {
-        Command::Serve(args) => serve::run(args).await,
-        Command::List(args) => list::run(args).await,
-        Command::Show(args) => show::run(args).await,
-        Command::Replay(args) => replay::run(args).await,
-        Command::Purge(args) => purge::run(args).await,
-        Command::Audit(args) => audit::run(args).await,
+        Command::Serve(args) => on_one_thread(serve::run(args)),
+        Command::List(args) => block_on(list::run(args)),
+        Command::Show(args) => block_on(show::run(args)),
+        Command::Replay(args) => on_one_thread(replay::run(args)),
+        Command::Purge(args) => block_on(purge::run(args)),
+        Command::Audit(args) => block_on(audit::run(args)),
     }
 }
 

@@ -153,6 +153,7 @@ fn options(args: &Args) -> ServiceOptions {
             storage: args.storage.as_deref().map(storage),
             replicas: args.replicas.map(usize::from),
         },
+        bulk_reads: true,
         key_header: args.key_header.clone(),
         sweep_every: args.sweep_every.or(default.sweep_every).filter(|pause| !pause.is_zero()),
     }

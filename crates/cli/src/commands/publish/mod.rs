@@ -3,6 +3,7 @@
 mod lines;
 mod tally;
 
+use super::on_one_thread;
 use crate::connect::{ConnectArgs, Connection};
 use crate::exit::{Failure, Outcome};
 use crate::{output, signal};
@@ -79,25 +80,23 @@ pub(crate) struct Args {
     connect: ConnectArgs,
 }
 
-/// Runs on one thread, where handing a message to the connection wakes nothing.
 pub(crate) fn run(args: Args) -> Outcome {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     if args.count.is_none() && args.duration.is_none() {
         let input = lines::open(args.file.as_deref()).map_err(Failure::bad_input)?;
-        return runtime.block_on(async {
+        return on_one_thread(async {
             let connection = args.connect.connect().await?;
             let lines = Lines::read(input, connection.client.max_payload());
             publish(&args, &connection, Some(lines)).await
         });
     }
     if let Some(target) = args.connect.typed_target()? {
-        return runtime.block_on(async { publish(&args, &target.connect().await?, None).await });
+        return on_one_thread(async { publish(&args, &target.connect().await?, None).await });
     }
     output::note("Publishing to a throwaway server; --server or --context names a real one.");
     let locator =
         Locator::new().downloads(!args.no_download).on_notice(|notice| output::note(notice));
     let sandbox = Sandbox::builder(locator.find()?).start()?;
-    runtime.block_on(async {
+    on_one_thread(async {
         let connection = crate::connect::Target::plain(&sandbox.url())?.connect().await?;
         let subjects = vec![args.subject.to_string()];
         // The limit keeps a long run from filling the disk.
