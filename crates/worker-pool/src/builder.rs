@@ -1,10 +1,11 @@
 //! Setting a pool up.
 
-use crate::consumer::{Address, Reading};
+use crate::consumer::{Address, Reading, check_config};
 use crate::observer::Observers;
-use crate::{ConsumerConfig, Difference, Error, Key, Observer, Pool};
+use crate::{ConsumerConfig, Difference, Error, Guard, GuardOptions, Key, Observer, Pool};
 use ackwise_delivery::{MAX_ATTEMPTS_METADATA_KEY, Policy};
 use ackwise_dlq::DeadLetters;
+use async_nats::jetstream::consumer::IntoConsumerConfig;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
@@ -18,12 +19,15 @@ pub struct Builder {
     pub(crate) policy: Policy,
     pub(crate) seed: u64,
     pub(crate) key: Option<Key>,
+    pub(crate) guard: Option<Guard>,
     pub(crate) dead_letters: Option<DeadLetters>,
     pub(crate) observers: Observers,
     pub(crate) grace: Duration,
     pub(crate) refresh_every: Duration,
     pub(crate) allow_unsafe: bool,
+    guard_options: Option<GuardOptions>,
     has_own_budget: bool,
+    creates: bool,
     wanted: Option<ConsumerConfig>,
 }
 
@@ -34,20 +38,23 @@ impl Builder {
             policy: Policy::default(),
             seed: RandomState::new().hash_one(()),
             key: None,
+            guard: None,
+            guard_options: None,
             dead_letters: None,
             observers: Observers::default(),
             grace: Duration::from_secs(20),
             refresh_every: Duration::from_secs(5),
             allow_unsafe: false,
             has_own_budget: false,
+            creates: false,
             wanted: None,
         }
     }
 
     /// Creates the consumer if there is none: durable, for every message of the stream, with no
-    /// MaxDeliver and no BackOff.
+    /// MaxDeliver and no BackOff. One that exists is used as it is.
     pub fn create_if_missing(self) -> Self {
-        self.create_if_missing_with(ConsumerConfig::default())
+        Self { creates: true, ..self }
     }
 
     /// Creates the consumer with these settings if there is none. The names in them are ignored.
@@ -55,7 +62,7 @@ impl Builder {
     /// A live consumer is never changed. If its filter or start differs, binding fails. Any other
     /// [difference](Pool::differences) is logged, and the live value is used.
     pub fn create_if_missing_with(self, config: ConsumerConfig) -> Self {
-        Self { wanted: Some(config), ..self }
+        Self { creates: true, wanted: Some(config), ..self }
     }
 
     /// Handlers running at once: 16 by default.
@@ -94,6 +101,17 @@ impl Builder {
         Self { key: Some(key), ..self }
     }
 
+    /// Runs the handler once for each business key, under a [`Guard`]. A message with no key is
+    /// parked.
+    pub fn idempotent(self, key: Key) -> Self {
+        self.idempotent_with(key, GuardOptions::default())
+    }
+
+    /// Like [`idempotent`](Self::idempotent), with another bucket, memory or lease.
+    pub fn idempotent_with(self, key: Key, options: GuardOptions) -> Self {
+        Self { guard_options: Some(options), ..self.key(key) }
+    }
+
     /// Parks here. By default the pool opens the stream's dead letters with default limits.
     pub fn dead_letters(self, dead_letters: DeadLetters) -> Self {
         Self { dead_letters: Some(dead_letters), ..self }
@@ -129,16 +147,21 @@ impl Builder {
     /// Reads the consumer and opens the dead-letter stream. Nothing is pulled until the pool runs.
     pub async fn bind(mut self) -> Result<Pool, Error> {
         self.check()?;
-        let reading = match (self.address.read_patiently().await, &self.wanted) {
-            (Err(Error::NoConsumer { .. }), Some(wanted)) => {
-                self.address.create(wanted.clone(), &self.policy).await?
+        let reading = match self.address.read_patiently().await {
+            Err(Error::NoConsumer { consumer, .. }) if self.creates => {
+                let wanted = self.wanted.clone().unwrap_or_default();
+                check_config(&consumer, &(&wanted).into_consumer_config(), self.allow_unsafe)?;
+                self.address.create(wanted, &self.policy).await?
             }
-            (reading, _) => reading?,
+            reading => reading?,
         };
         reading.check(self.allow_unsafe)?;
         let differences = self.adopt(&reading)?;
+        let Address { context, stream, consumer } = &self.address;
+        if let Some(options) = &self.guard_options {
+            self.guard = Some(Guard::open(context, stream, consumer, options).await?);
+        }
         if self.policy.parks && self.dead_letters.is_none() {
-            let Address { context, stream, .. } = &self.address;
             self.dead_letters =
                 Some(DeadLetters::open(context, stream, &Default::default()).await?);
         }

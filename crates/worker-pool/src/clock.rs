@@ -63,3 +63,57 @@ fn keep<T>(samples: &mut VecDeque<T>, sample: T) {
     samples.truncate(SAMPLES - 1);
     samples.push_front(sample);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde::Deserialize;
+    use serde_json::json;
+
+    /// The server's clock at the origin, which is nowhere near this machine's.
+    const SERVER_MILLIS: i64 = 1_000_000_020;
+
+    /// Asked at `asked`, and `out` and `back` milliseconds on its way.
+    fn reading(origin: Instant, asked: u64, (out, back): (u64, u64), deliveries: u64) -> Reading {
+        let position = json!({ "consumer_seq": deliveries, "stream_seq": 0 });
+        let info = json!({
+            "stream_name": "S", "name": "C", "created": "2020-01-01T00:00:00Z",
+            "config": { "deliver_policy": "all", "ack_policy": "explicit", "replay_policy": "instant" },
+            "delivered": position, "ack_floor": position,
+            "num_ack_pending": 0, "num_redelivered": 0, "num_waiting": 0, "num_pending": 0,
+        });
+        Reading {
+            info: Deserialize::deserialize(info).unwrap(),
+            server_time: Timestamp::from_millisecond(SERVER_MILLIS + (asked + out) as i64).ok(),
+            last_delivery: None,
+            asked: origin + Duration::from_millis(asked),
+            answered: origin + Duration::from_millis(asked + out + back),
+        }
+    }
+
+    #[test]
+    fn the_least_delayed_sample_sets_the_clock() {
+        let origin = Instant::now();
+        let mut clock = ServerClock::new(origin);
+        for (asked, ways) in [(0, (40, 2)), (100, (2, 2)), (200, (2, 70))] {
+            clock.record(&reading(origin, asked, ways, 0));
+        }
+        assert_eq!(clock.round_trip(), Duration::from_millis(4));
+        assert_eq!(clock.arrival_of_origin(), (SERVER_MILLIS as Nanos + 2) * 1_000_000);
+    }
+
+    #[test]
+    fn an_old_server_is_read_by_its_last_delivery_only_while_it_is_busy() {
+        let origin = Instant::now();
+        let mut clock = ServerClock::new(origin);
+        let mut is_known_after = |asked, deliveries| {
+            let mut reading = reading(origin, asked, (1, 1), deliveries);
+            reading.last_delivery = reading.server_time.take();
+            clock.record(&reading);
+            clock.arrival_of_origin() == (SERVER_MILLIS as Nanos + 1) * 1_000_000
+        };
+        assert!(!is_known_after(0, 5000));
+        assert!(!is_known_after(1000, 5010));
+        assert!(is_known_after(2000, 6000));
+    }
+}

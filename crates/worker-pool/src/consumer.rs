@@ -3,7 +3,7 @@
 use crate::{ConsumerConfig, Error};
 use ackwise_delivery::{ConsumerSettings, MAX_ATTEMPTS_METADATA_KEY, Policy, PullLimits};
 use async_nats::jetstream::Context;
-use async_nats::jetstream::consumer::{AckPolicy, Info};
+use async_nats::jetstream::consumer::{AckPolicy, Config, Info};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -179,26 +179,7 @@ impl Reading {
     }
 
     pub(crate) fn check(&self, allow_unsafe: bool) -> Result<(), Error> {
-        let config = &self.info.config;
-        let mut deadlines = config.backoff.iter().chain([&config.ack_wait]);
-        let problem = if config.deliver_subject.is_some() {
-            "it is a push consumer, and the pool needs a pull consumer"
-        } else if !config.priority_groups.is_empty() {
-            "it has priority groups, which the pool does not join"
-        } else if allow_unsafe {
-            return Ok(());
-        } else if config.ack_policy == AckPolicy::All {
-            "its ack policy is all, so one success would also settle every failure before it"
-        } else if config.ack_policy != AckPolicy::Explicit {
-            "its ack policy is not explicit, so a failed message would never come back"
-        } else if config.headers_only {
-            "it delivers headers only, so messages would be handled and parked with no payload"
-        } else if deadlines.any(|deadline| *deadline < SHORTEST_DEADLINE) {
-            "its ack wait or a backoff step is under 10ms, which no heartbeat can keep alive"
-        } else {
-            return Ok(());
-        };
-        Err(Error::Unsafe { consumer: self.info.name.clone(), problem })
+        check_config(&self.info.name, &self.info.config, allow_unsafe)
     }
 
     /// The settings that `wanted` spells out and the consumer does not have. It is an error if the
@@ -220,6 +201,30 @@ impl Reading {
         }
         Ok(differences)
     }
+}
+
+pub(crate) fn check_config(name: &str, config: &Config, allow_unsafe: bool) -> Result<(), Error> {
+    // An ack wait of zero asks for the server's default.
+    let mut deadlines =
+        config.backoff.iter().chain(Some(&config.ack_wait).filter(|w| !w.is_zero()));
+    let problem = if config.deliver_subject.is_some() {
+        "it is a push consumer, and the pool needs a pull consumer"
+    } else if !config.priority_groups.is_empty() {
+        "it has priority groups, which the pool does not join"
+    } else if allow_unsafe {
+        return Ok(());
+    } else if config.ack_policy == AckPolicy::All {
+        "its ack policy is all, so one success would also settle every failure before it"
+    } else if config.ack_policy != AckPolicy::Explicit {
+        "its ack policy is not explicit, so a failed message would never come back"
+    } else if config.headers_only {
+        "it delivers headers only, so messages would be handled and parked with no payload"
+    } else if deadlines.any(|deadline| *deadline < SHORTEST_DEADLINE) {
+        "its ack wait or a backoff step is under 10ms, which no heartbeat can keep alive"
+    } else {
+        return Ok(());
+    };
+    Err(Error::Unsafe { consumer: name.to_owned(), problem })
 }
 
 fn limit(value: i64) -> Option<u32> {

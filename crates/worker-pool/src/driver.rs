@@ -6,7 +6,7 @@ use crate::monitor::Monitor;
 use crate::runner::Work;
 use crate::slots::State;
 use crate::{Builder, Error, Failure, Job, Summary, Verdict};
-use ackwise_delivery::{Action, DeliveryId, Ending, ParkReason, Reply, Worker};
+use ackwise_delivery::{Action, DeliveryId, Ending, ParkReason, PullEnd, Reply, Worker};
 use ackwise_dlq::printable;
 use async_nats::Message;
 use futures_util::future::BoxFuture;
@@ -25,6 +25,9 @@ use tokio::time::{Sleep, sleep};
 /// The most messages taken in before other tasks get a turn.
 const MOST_ARRIVALS: usize = 1024;
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
+/// Each is about ten seconds' worth, which outlasts an election.
+const MANY_REFUSALS: u32 = 25;
+const MANY_SILENCES: u32 = 4;
 
 type Parking = BoxFuture<'static, (DeliveryId, Job, Result<(), ackwise_dlq::Error>)>;
 
@@ -36,7 +39,9 @@ pub(crate) struct Driver {
     stops: UnboundedReceiver<Duration>,
     arrivals: Vec<Message>,
     parking: FuturesUnordered<Parking>,
-    last_warning: Option<Instant>,
+    /// Pulls in a row that were refused or got no answer.
+    failed_pulls: u32,
+    warnings: Warnings,
     timer: Pin<Box<Sleep>>,
     summary: Summary,
     /// What made the pool shut down by itself.
@@ -56,7 +61,8 @@ impl Driver {
     {
         let link = Link::open(&settings.address.context, reading.info.clone()).await?;
         let worker = Worker::new(settings.policy.clone(), &reading.settings(), settings.seed);
-        let work = Work { address: settings.address.clone(), key: settings.key.clone(), handler };
+        let (address, key) = (settings.address.clone(), settings.key.clone());
+        let work = Work { address, key, guard: settings.guard.take(), handler };
         let observers = std::mem::take(&mut settings.observers);
         let state = Arc::new_cyclic(|state| {
             Mutex::new(State::new(worker, observers, reading.asked, work.spawner(state.clone())))
@@ -70,7 +76,8 @@ impl Driver {
             stops,
             arrivals: Vec::new(),
             parking: FuturesUnordered::new(),
-            last_warning: None,
+            failed_pulls: 0,
+            warnings: Warnings(None),
             timer: Box::pin(sleep(Duration::ZERO)),
             summary: Summary::default(),
             fault: None,
@@ -124,11 +131,19 @@ impl Driver {
         for message in self.arrivals.drain(..) {
             if message.reply.is_some() {
                 if let Some((job, delivery)) = Job::delivered(message, at) {
+                    self.failed_pulls = 0;
                     state.observers.tell(|observer| observer.arrived(&job));
                     state.worker.handle_message(state.now, job, delivery);
                 }
             } else if let Some(status) = self.link.read_status(&message) {
                 state.worker.handle_pull_end(state.now, status.end);
+                let is_refused = matches!(status.end, PullEnd::Refused { .. });
+                self.failed_pulls =
+                    if is_refused { self.failed_pulls.saturating_add(1) } else { 0 };
+                if self.failed_pulls >= MANY_REFUSALS {
+                    let words = message.description.as_deref().unwrap_or("No Responders");
+                    self.warnings.give("the server keeps refusing pulls", words);
+                }
                 if status.is_unexpected {
                     self.monitor.suspect_change(status.is_deleted);
                 }
@@ -177,6 +192,12 @@ impl Driver {
                 Action::CheckConnection => {
                     self.link.write_off_pulls();
                     self.monitor.check_connection();
+                    self.failed_pulls = self.failed_pulls.saturating_add(1);
+                    if self.failed_pulls >= MANY_SILENCES {
+                        let causes =
+                            "the consumer has no leader, or this user may not pull from it";
+                        self.warnings.give("pulls get no answer", causes);
+                    }
                 }
                 Action::StopPulling => self.link.withdraw(),
             }
@@ -210,13 +231,7 @@ impl Driver {
         while let Poll::Ready(Some((id, job, result))) = self.parking.poll_next_unpin(cx) {
             if let Err(error) = &result {
                 state.observers.tell(|observer| observer.parking_failed(&job, error));
-                if self.last_warning.is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS) {
-                    self.last_warning = Some(Instant::now());
-                    tracing::warn!(
-                        "a message could not be parked, and stays in its stream: {}",
-                        printable(&error.to_string())
-                    );
-                }
+                self.warnings.give("a message could not be parked, and stays in its stream", error);
             }
             state.worker.handle_parked(state.now, id, result.is_ok());
             self.act(state);
@@ -227,5 +242,17 @@ impl Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         self.state.lock().kill();
+    }
+}
+
+/// When the last warning was given. Trouble tends to strike every message at once.
+struct Warnings(Option<Instant>);
+
+impl Warnings {
+    fn give(&mut self, trouble: &str, cause: impl ToString) {
+        if self.0.is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS) {
+            self.0 = Some(Instant::now());
+            tracing::warn!("{trouble}: {}", printable(&cause.to_string()));
+        }
     }
 }

@@ -3,6 +3,7 @@
 use crate::Failure;
 use ackwise_delivery::{AckSubject, Delivery, ParkReason};
 use ackwise_dlq::{Letter, Origin, Reason, Timestamp};
+use async_nats::header::{IntoHeaderName, IntoHeaderValue};
 use async_nats::{HeaderMap, HeaderValue, Message, Subject};
 use bytes::Bytes;
 use serde::Deserialize;
@@ -224,7 +225,7 @@ impl Sample {
     }
 
     /// Adds a header.
-    pub fn header(mut self, name: &str, value: &str) -> Self {
+    pub fn header(mut self, name: impl IntoHeaderName, value: impl IntoHeaderValue) -> Self {
         self.0.headers.get_or_insert_default().append(name, value);
         self
     }

@@ -113,10 +113,7 @@ impl Link {
                 PullEnd::AllDropped
             }
             (_, Some(unused)) => PullEnd::Expired { unused },
-            (_, None) => {
-                tracing::debug!("a pull was refused: {:?} {words}", message.status);
-                PullEnd::Refused { batch }
-            }
+            (_, None) => PullEnd::Refused { batch },
         };
         let is_routine = matches!(end, PullEnd::Expired { .. }) || words == "Exceeded MaxWaiting";
         Some(Status { end, is_unexpected: !is_routine, is_deleted: words == "Consumer Deleted" })

@@ -39,6 +39,8 @@ pub trait Observer: Send + 'static {
 pub enum Verdict {
     /// It returned `Ok`.
     Succeeded,
+    /// It was not called, because the guard found the key done. The message is acked.
+    Duplicate,
     /// It asked for a retry.
     Failed,
     /// It said that the message can never succeed.

@@ -2,7 +2,7 @@
 
 use crate::consumer::Address;
 use crate::slots::{Spawn, State};
-use crate::{Failure, Job, Key, Verdict};
+use crate::{Failure, Guard, Guarded, Job, Key, Verdict};
 use ackwise_delivery::Outcome;
 use ackwise_dlq::printable;
 use futures_util::FutureExt;
@@ -23,6 +23,7 @@ const TIME_SLICE: Duration = Duration::from_micros(500);
 pub(crate) struct Work<H> {
     pub(crate) address: Address,
     pub(crate) key: Option<Key>,
+    pub(crate) guard: Option<Guard>,
     pub(crate) handler: H,
 }
 
@@ -41,6 +42,8 @@ where
     async fn run(self: Arc<Self>, state: Arc<Mutex<State>>, number: usize, wake: Arc<Notify>) {
         let mut ended = None;
         let mut slice_began = None;
+        // When the current handler started, for as long as it has not waited.
+        let mut first_poll = None;
         loop {
             let now = Instant::now();
             let is_spent = now - *slice_began.get_or_insert(now) > TIME_SLICE;
@@ -50,6 +53,9 @@ where
                     return;
                 }
                 state.advance(now);
+                if let Some(since) = first_poll.replace(state.now).filter(|_| ended.is_some()) {
+                    state.note_first_poll(since);
+                }
                 match ended.take() {
                     Some((id, job, end)) if !state.end(id, &job, end) => return,
                     Some(_) => {}
@@ -62,7 +68,7 @@ where
                     state.start(number)
                 }
             };
-            let Some((id, job, mut is_sprinting)) = next else {
+            let Some((id, job)) = next else {
                 if is_spent {
                     tokio::task::yield_now().await;
                 } else {
@@ -75,14 +81,12 @@ where
                 let mut attempt = pin!(self.attempt(&job));
                 poll_fn(|cx| {
                     let poll = attempt.as_mut().poll(cx);
-                    if poll.is_pending() {
+                    if let Some(since) = first_poll.take_if(|_| poll.is_pending()) {
                         slice_began = None;
-                        if std::mem::take(&mut is_sprinting) {
-                            let mut state = state.lock();
-                            if !state.is_dead {
-                                state.pause();
-                            }
-                        }
+                        let mut state = state.lock();
+                        state.advance(Instant::now());
+                        state.note_first_poll(since);
+                        state.pause();
                     }
                     poll
                 })
@@ -108,7 +112,8 @@ where
             Box::pin(handling.instrument(span.clone())).await
         };
         let (outcome, verdict, error) = match result {
-            Ok(Ok(())) => return (Outcome::Success, Verdict::Succeeded),
+            Ok(Ok(Guarded::Ran)) => return (Outcome::Success, Verdict::Succeeded),
+            Ok(Ok(Guarded::Duplicate)) => return (Outcome::Success, Verdict::Duplicate),
             Ok(Err((outcome @ Outcome::Abandon, error))) => (outcome, Verdict::Abandoned, error),
             Ok(Err((outcome @ Outcome::Permanent, error))) => (outcome, Verdict::Permanent, error),
             Ok(Err((outcome, error))) => (outcome, Verdict::Failed, error),
@@ -120,11 +125,18 @@ where
     }
 
     /// All that runs the user's code, the text of an error included.
-    async fn handle(&self, job: &Job) -> Result<(), (Outcome, String)> {
+    async fn handle(&self, job: &Job) -> Result<Guarded, (Outcome, String)> {
         if let Some(key) = &self.key {
             key.label(job);
         }
-        let result = (self.handler)(job.clone()).await;
+        let effect = || async { (self.handler)(job.clone()).await };
+        let result = match (self.guard.as_ref().zip(self.key.as_ref()), job.key()) {
+            (None, _) => effect().await.map(|()| Guarded::Ran),
+            (Some((guard, _)), Some(key)) => Box::pin(guard.once(key, effect())).await,
+            (Some((_, place)), None) => {
+                Err(Failure::permanent(format!("no idempotency key was found in {place:?}")))
+            }
+        };
         result.map_err(|failure| (failure.outcome, failure.to_string()))
     }
 }

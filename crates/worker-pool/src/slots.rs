@@ -3,6 +3,9 @@
 //! A task for each message would cost more than all the rest of the pool, so runners live on and
 //! take one message after another. While handlers return within microseconds, one runner works
 //! through the queue alone: waking a second thread would take longer than the work.
+//!
+//! Tokio keeps the task woken last for the current thread. So a runner wakes nobody just before a
+//! handler, which might keep that thread, but only when it is about to leave the thread itself.
 
 use crate::observer::Observers;
 use crate::{Job, Verdict};
@@ -18,6 +21,10 @@ use tokio::task::AbortHandle;
 const QUICK: Duration = Duration::from_micros(5);
 /// A handler that was expected to be quick and has run this long no longer holds up the others.
 const OVERDUE: Nanos = 1_000_000;
+/// A handler that keeps its thread this long is computing, and not waiting.
+const COMPUTING: Nanos = 5_000_000;
+/// For how many handlers after such a one, and at the start, the same is expected.
+const WARY_STARTS: u32 = 64;
 
 /// Starts the runner with this number, which waits on the `Notify` when it is idle.
 pub(crate) type Spawn = Box<dyn Fn(usize, Arc<Notify>) -> Option<AbortHandle> + Send>;
@@ -45,6 +52,7 @@ pub(crate) struct State {
     most_searching: usize,
     /// When a runner last started a handler that should be quick, until that runner pauses.
     sprint: Option<Nanos>,
+    wary_starts: u32,
     /// The runner and start of each running handler, by the index of its delivery.
     running: Vec<(usize, Nanos)>,
 }
@@ -69,6 +77,7 @@ impl State {
             searching: 0,
             most_searching: 2 * tokio::runtime::Handle::current().metrics().num_workers(),
             sprint: None,
+            wary_starts: WARY_STARTS,
             running: Vec::new(),
         }
     }
@@ -86,11 +95,16 @@ impl State {
     /// Gets enough runners going for the messages that could start. Each does the same in turn.
     pub(crate) fn dispatch(&mut self) {
         let wanted = match self.sprint {
+            _ if self.is_dead => return,
             _ if !self.is_quick() => self.most_searching,
             Some(since) if self.now - since < OVERDUE => return,
             _ => 1,
         };
-        while self.searching < wanted.min(self.worker.held()).min(self.worker.free_slots()) {
+        let wanted = wanted.min(self.worker.held()).min(self.worker.free_slots());
+        // A lone task wakes no other thread, so nobody would watch the socket and the timers while
+        // it computes. A spare runner wakes one.
+        let spare = usize::from(wanted > self.searching && self.wary_starts > 0);
+        while self.searching < wanted + spare {
             if let Some(runner) = self.idle.pop() {
                 self.runners[runner].wake.notify_one();
             } else {
@@ -107,9 +121,9 @@ impl State {
         self.searching -= 1;
     }
 
-    /// The runner's next message, and whether it should be quick. With none, the runner is idle.
+    /// The runner's next message. With none, the runner is idle.
     #[inline]
-    pub(crate) fn start(&mut self, runner: usize) -> Option<(DeliveryId, Job, bool)> {
+    pub(crate) fn start(&mut self, runner: usize) -> Option<(DeliveryId, Job)> {
         let Some((id, job)) = self.worker.poll_start(self.now) else {
             self.idle.push(runner);
             self.pause();
@@ -121,14 +135,17 @@ impl State {
         self.running[id.index()] = (runner, self.now);
         let at = self.instant();
         self.observers.tell(|observer| observer.started(&job, at));
-        let is_quick = self.is_quick();
-        if is_quick {
-            // The driver is woken once for the whole run of messages.
-            self.sprint = Some(self.now);
-        } else {
-            self.pause();
+        self.sprint = self.is_quick().then_some(self.now);
+        self.wary_starts = self.wary_starts.saturating_sub(1);
+        Some((id, job))
+    }
+
+    /// The handler that started at `since` has returned, or waits for the first time.
+    #[inline]
+    pub(crate) fn note_first_poll(&mut self, since: Nanos) {
+        if self.now - since >= COMPUTING {
+            self.wary_starts = WARY_STARTS;
         }
-        Some((id, job, is_quick))
     }
 
     /// Returns `false` if the handler had been cancelled, and its runner with it.

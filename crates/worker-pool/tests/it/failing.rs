@@ -1,13 +1,9 @@
 //! Handlers, processes and servers that fail.
 
-use crate::support::{Rig, ms, start, text, until};
-use ackwise_worker_pool::{ConsumerConfig, Ending, Failure, Job, ParkReason, Verdict};
+use crate::support::{CONSUMER, Rig, ms, patient, start, succeeds, text, until};
+use ackwise_worker_pool::{ConsumerConfig, Ending, Error, ParkReason, Verdict};
 use std::future::pending;
 use std::sync::Arc;
-
-async fn succeeds(_: Job) -> Result<(), Failure> {
-    Ok(())
-}
 
 #[tokio::test]
 async fn a_panic_fails_one_attempt_and_its_text_reaches_the_dead_letter() {
@@ -55,7 +51,7 @@ async fn a_wedged_handler_is_cancelled_and_gives_its_message_back() {
 
 #[tokio::test]
 async fn a_dropped_pool_sends_nothing_more_and_its_handlers_stop() {
-    let rig = Rig::with(ConsumerConfig { ack_wait: ms(600_000), ..Default::default() }).await;
+    let rig = Rig::with(patient()).await;
     rig.publish(0..3).await;
     let alive = Arc::new(());
     let held = alive.clone();
@@ -95,4 +91,37 @@ async fn the_pool_rides_out_a_crash_and_a_restart_of_the_server() {
     }
     rig.drained().await;
     pool.stop().await;
+}
+
+#[tokio::test]
+async fn a_deleted_consumer_or_stream_is_a_clear_error() {
+    for deletes_stream in [false, true] {
+        let rig = Rig::new().await;
+        let pool = start(rig.pool(), succeeds).await;
+        until(async || rig.info().await.num_waiting > 0).await;
+        if deletes_stream {
+            rig.jetstream.delete_stream("JOBS").await.unwrap();
+        } else {
+            rig.stream.delete_consumer(CONSUMER).await.unwrap();
+        }
+        let error = pool.end().await.0.unwrap_err();
+        assert_eq!(error.to_string(), "consumer work of stream JOBS has been deleted");
+    }
+}
+
+#[tokio::test]
+async fn an_edit_that_makes_the_consumer_unsafe_stops_the_pool() {
+    let rig = Rig::with(patient()).await;
+    let pool = start(rig.pool().refresh_every(ms(100)), succeeds).await;
+    rig.set_consumer(ConsumerConfig { headers_only: true, ..patient() }).await;
+    assert!(matches!(pool.end().await.0, Err(Error::Unsafe { .. })));
+}
+
+#[tokio::test]
+async fn a_closed_connection_ends_the_pool() {
+    let rig = Rig::new().await;
+    let pool = start(rig.pool(), succeeds).await;
+    until(async || rig.info().await.num_waiting > 0).await;
+    rig.jetstream.client().drain().await.unwrap();
+    assert!(matches!(pool.end().await.0, Err(Error::Closed)));
 }

@@ -9,6 +9,7 @@ use ackwise_worker_pool::{
 use async_nats::ConnectOptions;
 use async_nats::jetstream::{self, Context, consumer, stream};
 use futures_util::TryStreamExt;
+use futures_util::future::BoxFuture;
 use parking_lot::{Mutex, MutexGuard};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -115,6 +116,38 @@ impl Rig {
     pub(crate) async fn dead_letters(&self) -> Vec<Entry> {
         let dead_letters = DeadLetters::find(&self.jetstream, STREAM).await.unwrap().unwrap();
         dead_letters.entries(Payloads::Read).try_collect().await.unwrap()
+    }
+}
+
+pub(crate) async fn succeeds(_: Job) -> Result<(), Failure> {
+    Ok(())
+}
+
+/// A deadline that no test reaches, so that any redelivery was asked for.
+pub(crate) fn patient() -> ConsumerConfig {
+    ConsumerConfig { ack_wait: Duration::from_secs(600), ..Default::default() }
+}
+
+/// Holds handlers back until the test opens it.
+#[derive(Clone, Default)]
+pub(crate) struct Gate(tokio::sync::watch::Sender<bool>);
+
+impl Gate {
+    pub(crate) fn open(&self) {
+        self.0.send_replace(true);
+    }
+
+    pub(crate) fn passed(&self) -> impl Future<Output = Result<(), Failure>> + use<> {
+        let mut is_open = self.0.subscribe();
+        async move { Ok(is_open.wait_for(|is_open| *is_open).await.map(drop)?) }
+    }
+
+    /// A handler that succeeds once the gate is open.
+    pub(crate) fn handler(
+        &self,
+    ) -> impl Fn(Job) -> BoxFuture<'static, Result<(), Failure>> + use<> {
+        let gate = self.clone();
+        move |_| Box::pin(gate.passed())
     }
 }
 
