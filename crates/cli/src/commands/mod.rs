@@ -10,6 +10,7 @@ mod publish;
 mod report;
 mod run;
 mod scenarios;
+mod work;
 
 use crate::exit::Outcome;
 use clap::Subcommand;
@@ -35,6 +36,7 @@ pub(crate) enum Command {
 
     // The shell
     Completions(completions::Args),
+    Work(work::Args),
 }
 
 impl Command {
@@ -50,6 +52,7 @@ impl Command {
             Self::Report(args) => report::run(args),
             Self::Run(args) => run::run(&args),
             Self::Scenarios(args) => scenarios::run(&args),
+            Self::Work(args) => block_on(work::run(args)),
         }
     }
 }

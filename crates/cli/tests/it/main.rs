@@ -7,3 +7,5 @@ mod dlq_permissions;
 mod faults;
 mod publish;
 mod support;
+#[cfg(unix)]
+mod work;

@@ -3,6 +3,8 @@
 //! Each test runs one stream of each retention policy side by side. `FAULT_SUITE_MESSAGES` and
 //! `FAULT_SUITE_SEED` set its size and its seed; `scripts/fault-suite.sh` runs the long form.
 
+#![allow(clippy::print_stdout, clippy::print_stderr)]
+
 mod audit;
 mod fate;
 mod fleet;
