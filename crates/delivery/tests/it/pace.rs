@@ -1,0 +1,95 @@
+//! How far ahead a worker pulls, against a server with an endless backlog.
+
+use crate::referee::Referee;
+use crate::{MS, ms};
+use ackwise_delivery::{
+    Action, ConsumerSettings, Delivery, Ending, Nanos, Outcome, Policy, PullLimits, Worker,
+};
+use std::collections::VecDeque;
+use std::time::Duration;
+
+struct Flow {
+    /// The share of the time that the slots were busy.
+    slot_use: f64,
+    most_held: usize,
+}
+
+fn flow(policy: Policy, handler: Nanos, round_trip: Nanos, bytes: u32) -> Flow {
+    const MESSAGES: u64 = 20_000;
+    let slots = policy.concurrency;
+    let consumer = ConsumerSettings { ack_wait: ms(600_000), ..ConsumerSettings::default() };
+    let mut worker = Worker::new(policy, &consumer, 1);
+    worker.handle_round_trip(Duration::from_nanos(round_trip));
+    worker.handle_pull_limits(PullLimits { max_payload: Some(1 << 20), ..PullLimits::default() });
+    let (mut coming, mut running) = (VecDeque::new(), VecDeque::new());
+    let (mut now, mut done, mut most_held) = (0, 0, 0);
+    while done < MESSAGES {
+        while coming.pop_front_if(|due| *due <= now).is_some() {
+            worker.handle_message(now, (), Delivery { attempt: 1, bytes });
+        }
+        while let Some((_, id)) = running.pop_front_if(|(due, _)| *due <= now) {
+            done += u64::from(worker.handle_outcome(now, id, Outcome::Success));
+        }
+        while let Some((id, ())) = worker.poll_start(now) {
+            running.push_back((now + handler, id));
+        }
+        most_held = most_held.max(worker.held());
+        worker.handle_timeout(now);
+        while let Some(action) = worker.poll_action(now) {
+            if let Action::Pull(pull) = action {
+                coming.extend((0..pull.batch).map(|_| now + round_trip));
+            }
+        }
+        now =
+            coming.front().into_iter().chain(running.front().map(|r| &r.0)).copied().min().unwrap();
+    }
+    Flow { slot_use: (done * handler) as f64 / (now * u64::from(slots)) as f64, most_held }
+}
+
+fn slots(concurrency: u32) -> Policy {
+    Policy { concurrency, ..Policy::default() }
+}
+
+#[test]
+fn slots_stay_busy_from_ten_microseconds_to_thirty_seconds() {
+    for (concurrency, handler, round_trip) in [
+        (1, MS / 100, MS / 4),
+        (1, MS, 5 * MS),
+        (16, MS, MS),
+        (16, 50 * MS, 5 * MS),
+        (4, 30_000 * MS, MS),
+        (200, 200 * MS, 20 * MS),
+    ] {
+        let Flow { slot_use, .. } = flow(slots(concurrency), handler, round_trip, 100);
+        assert!(slot_use > 0.95, "{slot_use} with {concurrency} slots of {handler} ns");
+    }
+    let one_by_one = Policy { prefetch: ackwise_delivery::Prefetch::Batch(1), ..slots(1) };
+    assert!(flow(one_by_one, MS, 5 * MS, 100).slot_use < 0.17);
+}
+
+#[test]
+fn long_jobs_are_never_held_and_large_ones_only_up_to_eight_mebibytes() {
+    assert_eq!(flow(slots(16), 30_000 * MS, MS, 100).most_held, 0);
+    assert!(flow(slots(1), MS / 100, MS, 100).most_held > 100);
+    assert!(flow(slots(1), MS / 100, MS, 1 << 20).most_held <= 8);
+}
+
+#[test]
+fn messages_pulled_for_a_handler_that_has_turned_slow_are_handed_back() {
+    let mut referee = Referee::new(slots(1), ConsumerSettings::default());
+    referee.act();
+    referee.arrive(1, 10);
+    referee.start();
+    referee.wait(MS / 10);
+    referee.finish(0, Outcome::Success);
+    let ahead = referee.pulls[1].batch;
+    (0..ahead).for_each(|_| referee.arrive(1, 10));
+    referee.start();
+    referee.wait(900 * MS);
+    assert!(ahead > 10 && referee.worker.held() == ahead as usize - 1);
+
+    referee.wait(600 * MS);
+    let mut endings = referee.accounts[2..].iter().map(|account| account.ending.unwrap().1);
+    assert!(endings.all(|ending| ending == Ending::HandedBack));
+    assert_eq!(referee.pulls.len(), 2, "it must not fetch them straight back");
+}
