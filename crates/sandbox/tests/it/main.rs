@@ -1,3 +1,6 @@
 #![allow(missing_docs, clippy::unwrap_used)]
 
+mod lifetime;
+mod obtaining;
+mod proxy;
 mod servers;
