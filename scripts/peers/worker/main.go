@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"log"
 	"math"
 	"math/rand/v2"
@@ -29,6 +30,8 @@ var (
 	failShare  = flag.Float64("fail", 0, "the share of attempts that fail, from 0 to 1")
 	nakDelay   = flag.Duration("nak-delay", 0, "the delay of a failure's NAK; 0 sends a plain NAK")
 	oneAtATime = flag.Bool("one-at-a-time", false, "fetch each message when the last is done, in place of Consume")
+	tracePath  = flag.String("trace", "", "append a line for each attempt to this file: sequence, attempt, and its start and end in Unix nanoseconds")
+	trace      *os.File
 )
 
 func main() {
@@ -43,6 +46,10 @@ func main() {
 	consumer, err := js.Consumer(context.Background(), required("ACKWISE_STREAM"), required("ACKWISE_CONSUMER"))
 	check(err)
 
+	if *tracePath != "" {
+		trace, err = os.OpenFile(*tracePath, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
+		check(err)
+	}
 	if !*oneAtATime {
 		_, err = consumer.Consume(handle)
 		check(err)
@@ -60,7 +67,14 @@ func main() {
 }
 
 func handle(message jetstream.Msg) {
+	start := time.Now()
 	sleep(handlerTime())
+	if trace != nil {
+		delivery, err := message.Metadata()
+		check(err)
+		_, err = fmt.Fprintln(trace, delivery.Sequence.Stream, delivery.NumDelivered, start.UnixNano(), time.Now().UnixNano())
+		check(err)
+	}
 	var err error
 	if rand.Float64() < *failShare {
 		err = message.NakWithDelay(*nakDelay)
