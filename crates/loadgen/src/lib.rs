@@ -2,3 +2,4 @@
 
 pub mod live;
 pub mod model;
+pub mod search;

@@ -56,7 +56,7 @@ pub(super) struct Flight {
     /// The latest attempt that a worker has seen, and that worker.
     pub(super) attempt: u32,
     worker: u32,
-    holds: u32,
+    pub(super) holds: u32,
     running: u32,
     pub(super) completed: bool,
     /// A worker has acked or terminated it.

@@ -6,6 +6,7 @@
 mod closing;
 mod figures;
 mod flight;
+mod floors;
 mod ledger;
 mod timeline;
 mod times;

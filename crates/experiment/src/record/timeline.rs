@@ -39,10 +39,13 @@ impl Timeline {
         &self.0[index(span.start)..index(span.end.max(span.start))]
     }
 
+    pub(super) fn peak(&self) -> Option<f64> {
+        self.0.iter().map(Sample::backlog).reduce(f64::max)
+    }
+
     pub(super) fn headroom(&self, window: &Range<Nanos>, max_ack_pending: Option<u32>) -> Metrics {
         let mut metrics = Metrics::new();
-        let peak = self.0.iter().map(Sample::backlog).reduce(f64::max);
-        metrics.extend(peak.map(|peak| (Metric::BacklogPeak, peak)));
+        metrics.extend(self.peak().map(|peak| (Metric::BacklogPeak, peak)));
         let samples = self.within(window);
         metrics.extend(slope(samples).map(|slope| (Metric::BacklogGrowth, slope)));
         if let Some(limit) = max_ack_pending.map(f64::from).filter(|_| !samples.is_empty()) {

@@ -34,6 +34,10 @@ impl Times {
         self.log = Some(IntervalLog { started, period, intervals: Vec::new() });
     }
 
+    pub(super) fn get(&self, measure: Measure) -> &Histogram<u64> {
+        &self.all[measure as usize]
+    }
+
     #[inline]
     pub(super) fn record(&mut self, measure: Measure, time: Nanos) {
         // A histogram that grows takes any value below 2^63.

@@ -8,6 +8,7 @@ mod load;
 mod overrides;
 mod plan;
 mod stream;
+mod tune;
 pub(crate) mod units;
 pub(crate) mod validate;
 mod workers;
@@ -19,6 +20,7 @@ pub use incident::{Incident, IncidentKind};
 pub use load::{Arrivals, Load, Payload, Stage};
 pub use plan::{Case, Plan, Source};
 pub use stream::{Discard, Retention, Storage, Stream};
+pub use tune::{Choice, Knob, Tune};
 pub use units::{Rate, Share, Size, Time};
 pub use workers::{Client, DeadLetters, OnFailure, Prefetch, Workers};
 
@@ -62,6 +64,9 @@ pub struct Scenario {
     pub incidents: Vec<Incident>,
     /// Bounds on metrics, which must hold in every repeat of every case but the baseline.
     pub expect: Expect,
+    /// What `ackwise tune` may try.
+    #[serde(skip_serializing_if = "Tune::is_default")]
+    pub tune: Tune,
     /// The contents of the files that the scenario names.
     #[serde(skip)]
     pub inputs: Inputs,
@@ -103,6 +108,7 @@ impl Default for Scenario {
             server: Server::default(),
             incidents: Vec::new(),
             expect: Expect::default(),
+            tune: Tune::default(),
             inputs: Inputs::default(),
         }
     }

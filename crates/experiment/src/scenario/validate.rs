@@ -38,6 +38,7 @@ impl Scenario {
         self.validate_workers()?;
         self.validate_handler()?;
         self.validate_incidents()?;
+        self.tune.validate()?;
         self.expect.validate()
     }
 

@@ -21,30 +21,21 @@ mod simulation;
 mod tests;
 
 pub use scope::{Outside, check};
+pub(crate) use simulation::Simulation;
 
 use ackwise_experiment::Nanos;
-use ackwise_experiment::record::Recorder;
 use ackwise_experiment::result::{CaseResult, Run, ServerFacts};
 use ackwise_experiment::scenario::{Case, Scenario};
 use rayon::prelude::*;
-use simulation::Simulation;
 
 const MILLISECOND: Nanos = 1_000_000;
 const NEVER: Nanos = Nanos::MAX;
 
 /// Predicts one run. The same scenario and seed give the same run, bit for bit.
 pub fn run(scenario: &Scenario, seed: u64) -> Result<Run, Outside> {
-    run_unless(scenario, seed, |_, _| false).map(|(run, _)| run)
-}
-
-/// Predicts one run, but ends it as soon as `hopeless` says so. Also tells whether it did.
-pub(crate) fn run_unless(
-    scenario: &Scenario,
-    seed: u64,
-    mut hopeless: impl FnMut(Nanos, &Recorder) -> bool,
-) -> Result<(Run, bool), Outside> {
-    check(scenario)?;
-    Simulation::new(scenario, seed).run(&mut hopeless)
+    let mut simulation = Simulation::new(scenario, seed)?;
+    while simulation.advance()? {}
+    simulation.finish()
 }
 
 /// Predicts every repeat of one case, on all cores.

@@ -34,7 +34,7 @@ enum Appointment {
     Wake { worker: u32 },
 }
 
-pub(super) struct Simulation {
+pub(crate) struct Simulation {
     recorder: Recorder,
     consumer: Consumer,
     crew: Crew,
@@ -43,6 +43,7 @@ pub(super) struct Simulation {
     next_publish: Nanos,
     inbound: VecDeque<(Nanos, u32, Inbound)>,
     agenda: BinaryHeap<Reverse<(Nanos, Appointment)>>,
+    sampled: Nanos,
     round_trip: Nanos,
     message_bytes: u32,
     load_ends: Nanos,
@@ -53,7 +54,8 @@ pub(super) struct Simulation {
 }
 
 impl Simulation {
-    pub(super) fn new(scenario: &Scenario, seed: u64) -> Self {
+    pub(crate) fn new(scenario: &Scenario, seed: u64) -> Result<Self, Outside> {
+        scope::check(scenario)?;
         let round_trip = scope::round_trip(scenario);
         let mut schedule = Schedule::new(&scenario.load, seed);
         let serves = scenario.workers.dead_letters() != DeadLetters::None;
@@ -66,6 +68,7 @@ impl Simulation {
             schedule,
             inbound: VecDeque::new(),
             agenda: BinaryHeap::from([Reverse((0, Appointment::Sample))]),
+            sampled: 0,
             round_trip,
             message_bytes: scope::message_bytes(scenario) as u32,
             load_ends: scenario.load.window_end().unwrap_or(0),
@@ -80,35 +83,18 @@ impl Simulation {
         (0..scenario.load.backlog).for_each(|_| simulation.publish(0, 0));
         (0..scenario.workers.count).for_each(|worker| simulation.drive(0, worker));
         simulation.deliver(0);
-        simulation
+        Ok(simulation)
     }
 
-    /// Returns the run, and whether `hopeless` cut it short.
-    pub(super) fn run(
-        mut self,
-        hopeless: &mut dyn FnMut(Nanos, &Recorder) -> bool,
-    ) -> Result<(Run, bool), Outside> {
-        let (period, limit) = (self.recorder.sample_period(), self.recorder.longest_run());
-        // A sample is always on the agenda, so the agenda never runs out.
+    /// Plays up to the next sample of the counters. Returns `false` once the run is over.
+    pub(crate) fn advance(&mut self) -> Result<bool, Outside> {
         while let Some(&Reverse((now, appointment))) = self.agenda.peek() {
             if !self.advance_to(now) {
                 continue;
             }
             self.agenda.pop();
             match appointment {
-                Appointment::Sample => {
-                    let counters = self.consumer.counters();
-                    self.recorder.sample(now, counters);
-                    self.watch.sample(now, &self.consumer)?;
-                    let drained = counters.num_pending + counters.num_ack_pending == 0
-                        && self.inbound.is_empty()
-                        && self.recorder.workers_are_idle();
-                    let over = now >= limit || now >= self.load_ends && drained;
-                    if over || hopeless(now, &self.recorder) {
-                        return Ok((self.finish(now)?, !over));
-                    }
-                    self.agenda.push(Reverse(((now + period).min(limit), Appointment::Sample)));
-                }
+                Appointment::Sample => return self.sample(now),
                 Appointment::Kill { count } => self.kill(now, count),
                 Appointment::Revive { count } => (0..count).for_each(|worker| {
                     self.recorder.worker_revived(now);
@@ -125,7 +111,26 @@ impl Simulation {
             }
             self.deliver(now);
         }
-        Ok((self.finish(limit)?, false))
+        Ok(false)
+    }
+
+    /// The record so far, and its time.
+    pub(crate) fn record(&self) -> (Nanos, &Recorder) {
+        (self.sampled, &self.recorder)
+    }
+
+    fn sample(&mut self, now: Nanos) -> Result<bool, Outside> {
+        let counters = self.consumer.counters();
+        self.sampled = now;
+        self.recorder.sample(now, counters);
+        self.watch.sample(now, &self.consumer)?;
+        let limit = self.recorder.longest_run();
+        let next = (now + self.recorder.sample_period()).min(limit);
+        self.agenda.push(Reverse((next, Appointment::Sample)));
+        let drained = counters.num_pending + counters.num_ack_pending == 0
+            && self.inbound.is_empty()
+            && self.recorder.workers_are_idle();
+        Ok(now < limit && (now < self.load_ends || !drained))
     }
 
     /// Plays every frequent event before `until`. Returns `false` if the agenda grew on the way.
@@ -252,7 +257,9 @@ impl Simulation {
         self.inbound.retain(|(_, worker, _)| *worker >= count);
     }
 
-    fn finish(mut self, now: Nanos) -> Result<Run, Outside> {
+    /// Ends the run at its last sample.
+    pub(crate) fn finish(mut self) -> Result<Run, Outside> {
+        let now = self.sampled;
         self.crew.stop(now, self.crew.members.len() as u32, &mut self.recorder);
         self.consumer.notice_last_attempts();
         self.park_exhausted(now);

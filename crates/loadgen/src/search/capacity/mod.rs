@@ -1,0 +1,169 @@
+//! The highest rate, or the fewest workers, at which a scenario could go on for good.
+//!
+//! The search is the same for both engines: it hands cases to a function, one at a time.
+
+mod rate;
+mod trials;
+mod workers;
+
+pub use trials::{Attempt, Point, Trial};
+
+use super::searchable;
+use ackwise_experiment::metric::Metric;
+use ackwise_experiment::result::{CaseResult, Limit};
+use ackwise_experiment::scenario::{Case, Invalid};
+use serde::Serialize;
+use trials::Trials;
+
+/// What is asked.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(tag = "mode", rename_all = "lowercase")]
+pub enum Question {
+    /// The highest rate for the scenario's workers and settings.
+    Rate,
+    /// The fewest workers for a rate.
+    Workers {
+        /// Messages a second.
+        rate: f64,
+        /// Whether MaxAckPending must stay as it is, however small.
+        keep_window: bool,
+    },
+}
+
+/// The room that a recommendation leaves.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Headroom {
+    /// How much more load it must take: 0.2 is 20%.
+    pub load: f64,
+    /// How many workers it can lose.
+    pub spare_workers: u32,
+}
+
+/// A question about one case.
+#[derive(Clone, Debug)]
+pub struct Search {
+    case: Case,
+    question: Question,
+    headroom: Headroom,
+    precision: f64,
+    /// The scenario's own rate.
+    rate: f64,
+}
+
+/// The answer, with every trial behind it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Capacity {
+    /// What was asked.
+    pub question: Question,
+    /// The room that the recommendation leaves.
+    pub headroom: Headroom,
+    /// The trial with the highest rate, or the fewest workers, that passed.
+    pub limit: Option<Trial>,
+    /// The failed trial next to it or, if none passed, the one that came closest.
+    pub beyond: Option<Trial>,
+    /// What sets the limit.
+    pub limited_by: Limit,
+    /// What to plan for.
+    pub recommendation: Option<Recommendation>,
+    /// Every trial, in the order of running.
+    pub trials: Vec<Trial>,
+    /// The results of those that ran.
+    #[serde(skip)]
+    pub cases: Vec<CaseResult>,
+}
+
+/// A way to run with headroom.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Recommendation {
+    /// Messages a second.
+    pub rate: f64,
+    /// Workers, spares included.
+    pub workers: u32,
+    /// The spares among them. Fewer than asked for when more workers did harm.
+    pub spare_workers: u32,
+    /// The MaxAckPending that this needs.
+    pub max_ack_pending: u32,
+    /// Its own trial, at `rate` with all of `workers`.
+    pub trial: Trial,
+}
+
+/// The trials that a mode settled on.
+struct Found {
+    limit: Option<Trial>,
+    beyond: Option<Trial>,
+    recommendation: Option<Recommendation>,
+}
+
+impl Search {
+    /// Checks that `case` can answer `question`. A rate is found to within the share `precision`.
+    pub fn new(
+        case: &Case,
+        question: Question,
+        headroom: Headroom,
+        precision: f64,
+    ) -> Result<Self, Invalid> {
+        let rate = searchable(&case.scenario)?;
+        let workers = &case.scenario.workers;
+        let by_hand = workers.command.is_none()
+            && workers.client() == ackwise_experiment::scenario::Client::External;
+        if by_hand {
+            let problem = "each trial starts its own workers, so set `command`";
+            return Err(Invalid::new("workers.client", problem));
+        }
+        Ok(Self { case: case.clone(), question, headroom, precision: precision.max(0.01), rate })
+    }
+
+    /// Answers by the model.
+    pub fn predict(&self) -> Capacity {
+        let engine = |case: &Case| {
+            Ok::<_, std::convert::Infallible>(match crate::model::predict(case) {
+                Ok(result) => Attempt::Ran(Box::new(result)),
+                Err(outside) => Attempt::OutOfReach(outside.to_string()),
+            })
+        };
+        let Ok(capacity) = self.run(engine, |_| {}, None);
+        capacity
+    }
+
+    /// Answers with `engine`, and tells `progress` of each trial. An earlier answer, such as the
+    /// model's, only decides where the trials start.
+    pub fn run<E>(
+        &self,
+        mut engine: impl FnMut(&Case) -> Result<Attempt, E>,
+        mut progress: impl FnMut(&Trial),
+        hint: Option<&Capacity>,
+    ) -> Result<Capacity, E> {
+        let mut trials = Trials::new(self, &mut engine, &mut progress);
+        let Found { limit, beyond, recommendation } = match self.question {
+            Question::Rate => rate::find(&mut trials, hint)?,
+            Question::Workers { rate, .. } => workers::find(&mut trials, rate, hint)?,
+        };
+        Ok(Capacity {
+            question: self.question,
+            headroom: self.headroom,
+            limited_by: beyond.as_ref().map_or(Limit::None, limited_by),
+            limit,
+            beyond,
+            recommendation,
+            trials: trials.done,
+            cases: trials.cases,
+        })
+    }
+}
+
+/// Queues break a latency bound well before anything is full, so the busiest part gets the blame.
+fn limited_by(failed: &Trial) -> Limit {
+    let short = failed.metric(Metric::PublishRate) < 0.9 * failed.point.rate;
+    match failed.limit {
+        Limit::None if short => Limit::Server,
+        Limit::None if failed.metric(Metric::GoodDeadLetters) > 0.0 => Limit::Retries,
+        Limit::None if failed.outgrows_window() => match failed.metric(Metric::WindowRetryShare) {
+            0.5.. => Limit::Retries,
+            _ => Limit::Window,
+        },
+        Limit::None if failed.metric(Metric::DownstreamUse) >= 0.7 => Limit::Downstream,
+        Limit::None if failed.metric(Metric::WindowFull) > 0.0 => Limit::Window,
+        Limit::None if failed.metric(Metric::WorkerUse) >= 0.3 => Limit::Workers,
+        named => named,
+    }
+}
