@@ -1,15 +1,19 @@
 //! One thin file per command.
 
+mod capacity;
 mod compare;
 mod completions;
 mod dlq;
 mod doctor;
 mod init;
 mod leftovers;
+mod predict;
 mod publish;
 mod report;
 mod run;
 mod scenarios;
+mod searching;
+mod tune;
 mod work;
 
 use crate::exit::Outcome;
@@ -21,6 +25,9 @@ pub(crate) enum Command {
     Run(run::Args),
     Compare(compare::Args),
     Report(report::Args),
+    Predict(predict::Args),
+    Capacity(capacity::Args),
+    Tune(tune::Args),
     Scenarios(scenarios::Args),
     Leftovers(leftovers::Args),
 
@@ -43,16 +50,19 @@ impl Command {
     pub(crate) fn run(self) -> Outcome {
         match self {
             Self::Compare(args) => compare::run(args),
+            Self::Capacity(args) => capacity::run(&args),
             Self::Completions(args) => completions::run(&args),
             Self::Dlq(args) => dlq::run(args),
             Self::Doctor(args) => block_on(doctor::run(args)),
             Self::Init(args) => block_on(init::run(args)),
             Self::Leftovers(args) => block_on(leftovers::run(args)),
+            Self::Predict(args) => predict::run(&args),
             Self::Publish(args) => publish::run(args),
             Self::Report(args) => report::run(args),
             Self::Run(args) => run::run(&args),
             Self::Scenarios(args) => scenarios::run(&args),
             Self::Work(args) => block_on(work::run(args)),
+            Self::Tune(args) => tune::run(&args),
         }
     }
 }

@@ -17,6 +17,8 @@ const TIMER_SLACK: Nanos = MILLISECOND;
 const LONG_PASS: usize = 1024;
 const PASS_PER_MESSAGE: Nanos = 30;
 const PASS_POSTPONED: Nanos = 100 * MILLISECOND;
+/// The server's default, which a scenario cannot change.
+const MAX_WAITING: usize = 512;
 
 /// One delivery, as its reply subject names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,11 +100,16 @@ impl Consumer {
         self.stored.into()
     }
 
+    /// Returns `false` if too many pulls are waiting already.
     #[inline]
-    pub(super) fn pull(&mut self, now: Nanos, worker: u32, pull: Pull) {
+    pub(super) fn pull(&mut self, now: Nanos, worker: u32, pull: Pull) -> bool {
+        if self.waiting.len() >= MAX_WAITING {
+            return false;
+        }
         let expires = now + nanos(pull.expires);
         self.waiting.push_back(Waiting { worker, left: pull.batch, expires });
         self.pulls_expire = self.pulls_expire.min(expires);
+        true
     }
 
     pub(super) fn drop_pulls(&mut self, worker: u32) {

@@ -24,7 +24,7 @@ pub use scope::{Outside, check};
 pub(crate) use simulation::Simulation;
 
 use ackwise_experiment::Nanos;
-use ackwise_experiment::result::{CaseResult, Run, ServerFacts};
+use ackwise_experiment::result::{CaseResult, Limit, Run, ServerFacts};
 use ackwise_experiment::scenario::{Case, Scenario};
 use rayon::prelude::*;
 
@@ -46,7 +46,23 @@ pub fn predict(case: &Case) -> Result<CaseResult, Outside> {
     Ok(CaseResult::new(case, ServerFacts::default(), runs.into_iter().collect::<Result<_, _>>()?))
 }
 
-/// Predicts each case, on all cores, and calls `done` as each one ends.
-pub fn predict_all(cases: &[Case], done: impl Fn() + Sync) -> Vec<Result<CaseResult, Outside>> {
-    cases.par_iter().map(predict).inspect(|_| done()).collect()
+/// Predicts each case, on all cores, and calls `done` as each one ends. A case that the model
+/// does not know stays in the list, invalid and with no figures, unless it knows none.
+pub fn predict_all(cases: &[Case], done: impl Fn() + Sync) -> Result<Vec<CaseResult>, Outside> {
+    let all: Vec<_> = cases.par_iter().map(predict).inspect(|_| done()).collect();
+    if let Some(Err(outside)) = all.first().filter(|_| all.iter().all(Result::is_err)) {
+        return Err(outside.clone());
+    }
+    let pairs = cases.iter().zip(all);
+    Ok(pairs.map(|(case, result)| result.unwrap_or_else(|why| unanswered(case, &why))).collect())
+}
+
+fn unanswered(case: &Case, outside: &Outside) -> CaseResult {
+    let why = format!("Not predicted: {outside}.");
+    let run = Run { problems: vec![why.clone()], ..Run::default() };
+    CaseResult {
+        limit: Limit::None,
+        why,
+        ..CaseResult::new(case, ServerFacts::default(), vec![run])
+    }
 }

@@ -21,7 +21,7 @@ use std::collections::{BinaryHeap, VecDeque};
 #[derive(Clone, Copy, Debug)]
 enum Inbound {
     Message(Message),
-    PullExpired { unused: u32 },
+    PullEnd(PullEnd),
     Parked(DeliveryId),
 }
 
@@ -154,7 +154,11 @@ impl Simulation {
             } else {
                 let (inbound, arrives) = (&mut self.inbound, now + self.round_trip);
                 self.consumer.handle_timeout(now, |worker, unused| {
-                    inbound.push_back((arrives, worker, Inbound::PullExpired { unused }));
+                    inbound.push_back((
+                        arrives,
+                        worker,
+                        Inbound::PullEnd(PullEnd::Expired { unused }),
+                    ));
                 });
             }
             self.deliver(now);
@@ -201,9 +205,7 @@ impl Simulation {
                 let delivery = Delivery { attempt: message.attempt, bytes: self.message_bytes };
                 core.handle_message(now, held, delivery);
             }
-            Inbound::PullExpired { unused } => {
-                core.handle_pull_end(now, PullEnd::Expired { unused });
-            }
+            Inbound::PullEnd(end) => core.handle_pull_end(now, end),
             Inbound::Parked(id) => core.handle_parked(now, id, true),
         }
         self.drive(now, worker);
@@ -214,7 +216,11 @@ impl Simulation {
         self.crew.start_handlers(now, worker, &mut self.recorder);
         while let Some(action) = self.crew.members[worker as usize].core.poll_action(now) {
             match action {
-                Action::Pull(pull) => self.consumer.pull(now, worker, pull),
+                Action::Pull(pull) if self.consumer.pull(now, worker, pull) => {}
+                Action::Pull(pull) => {
+                    let refusal = Inbound::PullEnd(PullEnd::Refused { batch: pull.batch });
+                    self.inbound.push_back((now + self.round_trip, worker, refusal));
+                }
                 Action::Settle(held, ending) => self.settle(now, worker, held, ending),
                 Action::Progress(held) => {
                     self.consumer.reply(now, held.message, ackwise_delivery::Reply::Progress);

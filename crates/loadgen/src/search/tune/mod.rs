@@ -120,7 +120,8 @@ impl Tuner {
 
     /// How many candidates to consider unless the user says.
     pub fn usual_budget(&self) -> usize {
-        let affordable = USUAL_MESSAGES / self.today.load.expected_messages();
+        let messages = self.today.load.expected_messages() * f64::from(self.today.repeats);
+        let affordable = USUAL_MESSAGES / messages;
         affordable.clamp(USUAL_BUDGET.0, USUAL_BUDGET.1) as usize
     }
 
