@@ -29,7 +29,7 @@ pub(super) fn evidence(results: &Results, compared: &Markup) -> Markup {
         section #cases {
             (heading("Cases"))
             (blocks::table(&summary::table(results, true)))
-            @if let Some(key) = summary::key(results) { p.quiet { (key) } }
+            @if let Some(key) = summary::key(results, true) { p.quiet { (key) } }
             (blocks::notes(&summary::notes(results)))
         }
         (compared)

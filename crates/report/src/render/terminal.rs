@@ -62,10 +62,7 @@ fn table(table: &Table) -> String {
         Some(detail) => format!("{}\n{}", inert(&cell.text), inert(detail)),
         None => inert(&cell.text),
     };
-    let head = table.columns.iter().map(|column| match inert(&column.title) {
-        title if column.figures => title.replacen(' ', "\n", 1),
-        title => title,
-    });
+    let head = table.columns.iter().map(|column| inert(&column.title).replacen(' ', "\n", 1));
     let rows = table.rows.iter().map(|row| row.iter().map(cell).collect());
     let mut grid = grid(std::iter::once(head.collect()).chain(rows));
     for (column, shown) in table.columns.iter().zip(grid.column_iter_mut()) {

@@ -3,6 +3,7 @@
 mod cases;
 mod facts;
 mod histogram;
+mod merge;
 mod notes;
 mod verdict;
 
@@ -21,7 +22,7 @@ pub fn summary(results: &Results) -> Page {
     if !results.cases.is_empty() {
         let table = [Block::Table(table(results, false))].into_iter();
         page.sections = vec![
-            Section::new("", table.chain(key(results).map(Block::Text))),
+            Section::new("", table.chain(key(results, false).map(Block::Text))),
             Section::new("", histogram::histogram(results).map(Block::Code)),
             Section::new("", [Block::Notes(notes(results))]),
         ];

@@ -1,69 +1,71 @@
 //! The sentences about each case: why it did as it did, and what went wrong.
 
-use crate::text::{count, ranges};
+use super::merge::Pattern;
+use crate::text::{count, number, ranges};
 use crate::{Cell, Note, Tone};
 use ackwise_experiment::expect::Checked;
 use ackwise_experiment::metric::Metric::{self, *};
 use ackwise_experiment::result::{CaseResult, Limit, Results};
 use std::cmp::Reverse;
 
-/// Up to this many cases each have their own sentences.
-const FEW: usize = 12;
+/// Up to this many cases each keep their own figures.
+const FEW: usize = 4;
+const MOST_NOTES: usize = 14;
 
-/// The remarks on all cases. Many cases are told by kind, with one example of each.
+/// A remark, and the numbers of the cases that it is about.
+struct Group {
+    pattern: Pattern,
+    tone: Tone,
+    is_why: bool,
+    cases: Vec<usize>,
+}
+
+/// The remarks on all cases. Among many, those that differ only in their figures are told as one.
 pub(crate) fn notes(results: &Results) -> Vec<Note> {
     let cases = &results.cases;
     if let [case] = cases.as_slice() {
         return remarks(case);
     }
-    let mut groups: Vec<(String, Note, Vec<usize>, bool)> = Vec::new();
+    let mut groups: Vec<Group> = Vec::new();
     for (number, case) in (1..).zip(cases) {
-        for note in remarks(case) {
-            let kind = if cases.len() <= FEW { note.text.clone() } else { kind(case, &note) };
-            match groups.iter_mut().find(|group| group.0 == kind) {
-                Some((_, _, numbers, _)) if numbers.last() == Some(&number) => {}
-                Some((_, first, numbers, alike)) => {
-                    *alike &= first.text == note.text;
-                    numbers.push(number);
-                }
-                None => groups.push((kind, note, vec![number], true)),
+        for Note { label, text, tone } in remarks(case) {
+            let plain = matches!(label.as_str(), "Why" | "Note");
+            let text = if plain { text } else { format!("{label}: {text}") };
+            let pattern = Pattern::new(&text);
+            let joined = groups.iter_mut().find_map(|group| {
+                let alike = cases.len() > FEW || group.pattern.sentence() == text;
+                (alike && group.pattern.absorb(&pattern)).then_some(group)
+            });
+            match joined {
+                Some(group) if group.cases.last() == Some(&number) => {}
+                Some(group) => group.cases.push(number),
+                None => groups.push(Group {
+                    pattern,
+                    tone,
+                    is_why: label == "Why",
+                    cases: vec![number],
+                }),
             }
         }
     }
-    if cases.len() > FEW {
-        groups.sort_by_key(|group| Reverse(group.1.tone));
+    let mut left_out = 0;
+    if cases.len() > FEW && groups.len() > MOST_NOTES {
+        // The worst news stays, then the reasons that explain the most cases.
+        groups.sort_by_key(|group| Reverse((group.tone == Tone::Bad, group.cases.len())));
+        left_out = groups.split_off(MOST_NOTES).len();
     }
-    let mut previous = String::new();
-    let tell = |(_, note, numbers, alike): (String, Note, Vec<usize>, bool)| {
-        let text = match note.label.as_str() {
-            "Why" | "Note" => note.text,
-            kind => format!("{kind}: {}", note.text),
+    groups.sort_by_key(|group| (!group.is_why, group.tone, group.cases[0]));
+    let tell = |group: Group| {
+        let (text, numbers) = (group.pattern.sentence(), ranges(&group.cases));
+        let note = match group.cases.len() {
+            1 => Note::new(format!("Case {numbers}"), text),
+            _ if numbers.chars().count() <= 10 => Note::new(format!("Cases {numbers}"), text),
+            many => Note::new(count(many, "case"), format!("{text} (Cases {numbers})")),
         };
-        let (label, text) = match numbers.as_slice() {
-            [number] => (format!("Case {number}"), text),
-            _ if cases.len() <= FEW => (format!("Cases {}", ranges(&numbers)), text),
-            _ if alike => (count(numbers.len(), "case"), format!("{text} ({})", ranges(&numbers))),
-            _ => (
-                count(numbers.len(), "case"),
-                format!("{text} (case {}; likewise {})", numbers[0], ranges(&numbers[1..])),
-            ),
-        };
-        let repeated =
-            label.starts_with("Case") && std::mem::replace(&mut previous, label.clone()) == label;
-        Note { label: if repeated { String::new() } else { label }, text, tone: note.tone }
+        note.toned(group.tone)
     };
-    groups.into_iter().map(tell).collect()
-}
-
-/// What remarks of different cases have in common, leaving out their figures.
-fn kind(case: &CaseResult, note: &Note) -> String {
-    match note.label.as_str() {
-        "Why" => format!("Why {}", case.limit),
-        "Failed" | "Unknown" => {
-            format!("{} {}", note.label, note.text.split(' ').next().unwrap_or_default())
-        }
-        other => other.to_owned(),
-    }
+    let more = format!("report.html has {} more, under each case.", number(left_out as f64));
+    groups.into_iter().map(tell).chain((left_out > 0).then(|| Note::new("More", more))).collect()
 }
 
 /// All that there is to say about one case.
@@ -87,9 +89,9 @@ pub(crate) fn remarks(case: &CaseResult) -> Vec<Note> {
         notes.extend((total > 0).then(|| Note::new(label, text).toned(tone)));
     }
     notes.extend(incident(case));
-    notes.extend(
-        case.unsustainable.iter().map(|why| Note::new("Unsustainable", why).toned(Tone::Bad)),
-    );
+    notes.extend(case.unsustainable.iter().map(|why| {
+        Note::new("Unsustainable", format!("{}.", why.trim_end_matches('.'))).toned(Tone::Bad)
+    }));
     notes.extend(case.expectations.iter().filter_map(|checked| missed(case, checked)));
     notes.extend(case.notes.iter().map(|text| Note::new("Note", text)));
     notes
