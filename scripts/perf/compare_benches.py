@@ -50,7 +50,12 @@ def build(commit: str | None, packages: Sequence[str], into: Path) -> Path:
         archive = subprocess.check_output(pack, input=files, cwd=ROOT)
     subprocess.run(["tar", "--extract", "--touch"], input=archive, cwd=empty(TREE), check=True)
     chosen = [f"--package={package}" for package in packages] or ["--workspace"]
-    flags = ["--no-run", "--message-format=json-render-diagnostics", "--target-dir", HOME / "target"]
+    flags = [
+        "--no-run",
+        "--message-format=json-render-diagnostics",
+        "--target-dir",
+        HOME / "target",
+    ]
     events = output("cargo", "bench", "--bench", "*", *chosen, *flags, cwd=TREE)
     empty(into)
     for event in map(json.loads, events.splitlines()):
@@ -122,10 +127,16 @@ def main() -> int:
     job = parser.add_mutually_exclusive_group(required=True)
     job.add_argument("base", nargs="?", help="a saved baseline's name, or else a commit")
     job.add_argument("--save", metavar="NAME", help="keep the working tree's benches as a baseline")
-    parser.add_argument("--package", action="append", default=[], help="only this package's benches")
-    parser.add_argument("--filter", default="", metavar="REGEX", help="only benches with such names")
+    parser.add_argument(
+        "--package", action="append", default=[], help="only this package's benches"
+    )
+    parser.add_argument(
+        "--filter", default="", metavar="REGEX", help="only benches with such names"
+    )
     parser.add_argument("--rounds", type=int, default=3, help="turns for each side (default: 3)")
-    parser.add_argument("--margin", type=float, default=20, help="percent slower to allow (default: 20)")
+    parser.add_argument(
+        "--margin", type=float, default=20, help="percent slower to allow (default: 20)"
+    )
     args = parser.parse_args()
     if args.rounds < 1:
         parser.error("--rounds is at least 1")

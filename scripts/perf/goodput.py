@@ -56,12 +56,22 @@ def long_tail(lab: Lab, rounds: int) -> None:
 
     ours, theirs = side(own), side(external("-time", f"{median}s", "-p99", f"{p99}s"))
     print_table(
-        ["Long-tailed handler", "Goodput a second", "% of the ceiling", "Duplicate effects", "Ours, ×"],
+        [
+            "Long-tailed handler",
+            "Goodput a second",
+            "% of the ceiling",
+            "Duplicate effects",
+            "Ours, ×",
+        ],
         [
             # With no duplicates, the slots' busy share is the ceiling's for the times really drawn.
             ["**Ackwise**", column(ours, "goodput"), column(ours, "worker_use", 100)]
             + [column(ours, "duplicate_effects"), ""],
-            ["nats.go `Consume`", column(theirs, "goodput"), column(theirs, "goodput", 100 / ceiling)]
+            [
+                "nats.go `Consume`",
+                column(theirs, "goodput"),
+                column(theirs, "goodput", 100 / ceiling),
+            ]
             + [column(theirs, "duplicate_acks"), ratio(ours, theirs, "goodput")],
         ],
     )

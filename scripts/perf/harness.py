@@ -104,7 +104,9 @@ class Process:
         self.stdout.seek(0)
         self.stderr.seek(0)
         if (code := self.child.wait()) not in fine:
-            raise Failed(f"{' '.join(self.command)} ended with {code}\n{self.stderr.read()[-2000:]}")
+            raise Failed(
+                f"{' '.join(self.command)} ended with {code}\n{self.stderr.read()[-2000:]}"
+            )
         return Ended(self.stdout.read(), seconds, cpu, peak_kib * 1024 / 1e6)
 
 
@@ -180,9 +182,11 @@ class Lab:
             self.client.api(f"STREAM.DELETE.{stream}")
 
     def describe(self) -> str:
-        models = (line for line in open("/proc/cpuinfo") if line.startswith("model name"))
-        model = next(models, ": unknown CPU").split(":")[1].strip()
-        versions = (run([p, "--version"]).output.strip() for p in (self.ackwise, self.server_binary))
+        models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        model = models[0] if models else "an unknown CPU"
+        versions = (
+            run([p, "--version"]).output.strip() for p in (self.ackwise, self.server_binary)
+        )
         return f"{', '.join(versions)}; {len(os.sched_getaffinity(0))} cores of {model}"
 
 
@@ -233,7 +237,9 @@ def install(ackwise: Path | None) -> Path:
 def laboratory(ackwise: Path | None) -> Iterator[Lab]:
     binary = shutil.which(os.environ.get("NATS_SERVER_BIN", "nats-server"))
     if not binary:
-        sys.exit("error: put nats-server (2.14 or later) on the PATH, or name it in NATS_SERVER_BIN")
+        sys.exit(
+            "error: put nats-server (2.14 or later) on the PATH, or name it in NATS_SERVER_BIN"
+        )
     ackwise = install(ackwise)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

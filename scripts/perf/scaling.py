@@ -94,7 +94,12 @@ def sweep(lab: Lab) -> Rows:
         result, page = lab.scratch() / "result.json", lab.scratch() / "report.html"
         result.write_text(ended.output)
         ended = run([lab.ackwise, "report", result, "--html", page])
-        yield cost(f"`report` of {cases} cases", ended, cases, f"{figure(page.stat().st_size / 1e6)} MB of HTML")
+        yield cost(
+            f"`report` of {cases} cases",
+            ended,
+            cases,
+            f"{figure(page.stat().st_size / 1e6)} MB of HTML",
+        )
 
 
 def dead_letters(lab: Lab) -> Rows:
@@ -102,7 +107,9 @@ def dead_letters(lab: Lab) -> Rows:
         rare = count // 1000
         throughput.exhaust(lab, {"orders.new": count - rare, "orders.rare": rare})
         seconds, ended = throughput.park_all(lab, count)
-        yield cost(f"`dlq serve` parks {count:,}", ended, count, f"{figure(count / seconds)} a second")
+        yield cost(
+            f"`dlq serve` parks {count:,}", ended, count, f"{figure(count / seconds)} a second"
+        )
         ended = run(lab.command("dlq", "list", throughput.SOURCE, "--subject", "orders.rare"))
         expect("entries listed", len(ended.json()), rare)
         yield cost(f"`dlq list --subject` on {count:,}", ended, count, f"{rare:,} found")
@@ -119,7 +126,9 @@ def main() -> None:
     args = arguments(__doc__, list(JOBS)).parse_args()
     with laboratory(args.ackwise) as lab:
         print(f"{lab.describe()}.\n")
-        print("| Job | Seconds | CPU for each item, µs | Peak memory, MB | |\n|---|---|---|---|---|")
+        print(
+            "| Job | Seconds | CPU for each item, µs | Peak memory, MB | |\n|---|---|---|---|---|"
+        )
         for name in args.rows:
             note(f"Measuring {name}")
             for cells in JOBS[name](lab):

@@ -103,7 +103,13 @@ def race(lab: Lab, titles: Sequence[str], sides: Sequence[Side], rounds: int) ->
             for title, step in zip(titles, side.steps):
                 samples.setdefault((title, str(side)), []).append(step(lab, side.words))
             lab.clear()
-    header = ["Messages a second", "Client CPU, µs", "Server CPU, µs", "Our rate, ×", "Ours per client CPU second, ×"]
+    header = [
+        "Messages a second",
+        "Client CPU, µs",
+        "Server CPU, µs",
+        "Our rate, ×",
+        "Ours per client CPU second, ×",
+    ]
     for title in titles:
         ours = samples[title, str(sides[0])]
         peers = [[str(side), *cells(samples[title, str(side)], ours)] for side in sides[1:]]

@@ -70,7 +70,9 @@ def own_timing(table: Path) -> float:
 def our_publish(lab: Lab, flags: str) -> Sample:
     create_stream(lab)
     before = lab.server.cpu()
-    ended = run(lab.command("publish", SUBJECT, "--count", MESSAGES, "--size", PAYLOAD, *flags.split()))
+    ended = run(
+        lab.command("publish", SUBJECT, "--count", MESSAGES, "--size", PAYLOAD, *flags.split())
+    )
     server = lab.server.cpu() - before
     expect("stored", lab.stored(STREAM), MESSAGES)
     return Sample.of(MESSAGES, ended.json()["seconds"], ended.cpu, server)
@@ -101,7 +103,9 @@ def our_run(lab: Lab, load: Json) -> Sample:
         client, server = process.cpu(), lab.server.cpu()
         case, ended = finish_run(process)
     metrics = case["metrics"]
-    expect("completed and delivered", (metrics["completed"], metrics["deliveries"]), (MESSAGES,) * 2)
+    expect(
+        "completed and delivered", (metrics["completed"], metrics["deliveries"]), (MESSAGES,) * 2
+    )
     seconds = MESSAGES / metrics["goodput"]
     return Sample.of(MESSAGES, seconds, ended.cpu - client, lab.server.cpu() - server)
 
