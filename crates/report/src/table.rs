@@ -1,6 +1,7 @@
 //! Tables of a page.
 
 use crate::Tone;
+use crate::text::rough;
 use ackwise_experiment::metric::Metric;
 use ackwise_experiment::result::CaseResult;
 
@@ -111,7 +112,7 @@ impl Cell {
         let lower_bound = case.lower_bounds.contains(&metric);
         let interval = case.intervals.get(&metric).filter(|_| !lower_bound);
         let reach = interval.zip(value).map(|(i, value)| (i.high - value).max(value - i.low));
-        let detail = reach.filter(|&reach| reach > 0.0).map(|r| format!("±{}", metric.show(r)));
+        let detail = reach.filter(|&reach| reach > 0.0).map(|r| format!("±{}", rough(metric, r)));
         Self { detail, ..Self::value(metric, value, lower_bound) }
     }
 

@@ -31,6 +31,29 @@ pub(crate) fn number(value: f64) -> String {
     Metric::Published.show(value)
 }
 
+/// A metric's value to two digits, as befits an uncertainty.
+pub(crate) fn rough(metric: Metric, value: f64) -> String {
+    trim_zeros(&metric.show(format!("{value:.1e}").parse().unwrap_or(value)))
+}
+
+/// Drops the zeros that end the fraction of a figure, and keeps its unit.
+pub(crate) fn trim_zeros(text: &str) -> String {
+    let (figure, unit) = text.split_at(text.find([' ', '%']).unwrap_or(text.len()));
+    match figure.contains('.') {
+        true => format!("{}{unit}", figure.trim_end_matches('0').trim_end_matches('.')),
+        false => text.to_owned(),
+    }
+}
+
+/// At most `most` characters of `text`, made inert.
+pub(crate) fn shorten(text: &str, most: usize) -> String {
+    let text = inert(text);
+    match text.chars().nth(most) {
+        Some(_) => text.chars().take(most - 1).chain(['…']).collect(),
+        None => text,
+    }
+}
+
 /// "1 case", "2 cases".
 pub(crate) fn count(n: usize, noun: &str) -> String {
     format!("{} {noun}{}", number(n as f64), if n == 1 { "" } else { "s" })

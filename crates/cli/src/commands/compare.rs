@@ -64,10 +64,7 @@ pub(super) fn run(args: Args) -> Outcome {
     };
     let page = ackwise_report::comparison(&comparison, &a, b.as_ref());
     if let Some(path) = args.html {
-        let html = match &b {
-            Some(b) => ackwise_report::compared(&page, &a, b),
-            None => page.html(Some(&a)),
-        };
+        let html = ackwise_report::compared(&comparison, &a, b.as_ref());
         present::write_drawings(&[(path, html)])?;
     }
     args.format.print(&page, &comparison)?;

@@ -175,7 +175,12 @@ fn metrics(a: &CaseResult, b: &CaseResult, options: &Options) -> Vec<Metric> {
     let occurs = |guard| [a, b].iter().any(|case| case.metric(guard).is_some_and(|n| n > 0.0));
     metrics.extend(guards(a, b).filter(|&guard| guard == GoodDeadLetters || occurs(guard)));
     // In the order of a summary: throughput, waste, harm, then time.
-    metrics.sort_by_key(|&metric| (metric != Goodput, metric != RedeliveryOverhead, metric));
+    let rank = |metric| {
+        [Goodput, RedeliveryOverhead, DuplicateEffects, DuplicateAcks]
+            .iter()
+            .position(|m| *m == metric)
+    };
+    metrics.sort_by_key(|&metric| (rank(metric).unwrap_or(usize::MAX), metric));
     metrics.dedup();
     metrics
 }

@@ -1,6 +1,7 @@
 //! Redeliveries by cause, as stacked bars.
 
-use crate::figure::{Figure, percent, shorten};
+use crate::figure::{Figure, percent};
+use crate::text::shorten;
 use ackwise_experiment::metric::Metric::{self, *};
 use ackwise_experiment::result::CaseResult;
 use maud::html;

@@ -1,8 +1,8 @@
 //! A metric over two swept settings.
 
-use crate::figure::{Figure, percent, shorten};
+use crate::figure::{Figure, percent};
 use crate::summary::status;
-use crate::text::distinct;
+use crate::text::{distinct, shorten};
 use crate::{Cell, Tone};
 use ackwise_experiment::metric::Better;
 use ackwise_experiment::metric::Metric::{self, *};
@@ -116,7 +116,8 @@ impl Shades {
             Better::Higher => ratio(self.high, value),
             _ => ratio(value, self.low),
         };
-        from_best / ratio(self.high, self.low).max(2f64.ln())
+        let strength = from_best / ratio(self.high, self.low).max(2f64.ln());
+        if strength.is_finite() { strength } else { 0.0 }
     }
 }
 

@@ -8,11 +8,12 @@ use crate::text::{distinct, list, number};
 use crate::{Block, Note, Page, Section, Tone};
 use ackwise_experiment::compare::{Comparison, Finding, Options, Pair};
 use ackwise_experiment::result::{Engine, Results};
-use tables::{by_metric, overview};
+use tables::by_metric;
+pub(crate) use tables::overview;
 use words::{sentence, tally, verdict};
 
 /// Up to this many candidates each get a table of their own.
-const FEW: usize = 4;
+const FEW: usize = 3;
 
 /// The page of a comparison: within `baseline`, or between it and `candidate`.
 pub fn comparison(
@@ -36,16 +37,9 @@ pub fn comparison(
     let pairs = &comparison.pairs;
     let mut sections = match pairs.len() {
         0..=FEW => pairs.iter().map(detail).collect(),
-        _ => {
-            vec![Section::new("", [Block::Table(overview(pairs)), Block::Notes(obstacles(pairs))])]
-        }
+        _ => vec![listing(comparison, true)],
     };
-    let mut closing = vec![Block::Text(key(comparison))];
-    if !comparison.unmatched.is_empty() {
-        closing
-            .push(Block::Text(format!("In only one result: {}.", comparison.unmatched.join(", "))));
-    }
-    sections.push(Section::new("", closing));
+    sections.push(Section::new("", [Block::Text(key(comparison))]));
     let predicted = [baseline].into_iter().chain(candidate).any(|r| r.engine == Engine::Model);
     let (tone, verdict) = verdict(comparison);
     let verdict =
@@ -66,22 +60,31 @@ pub(crate) fn carried(results: &Results) -> Option<Comparison> {
     repeated.then(|| Comparison::within(results, baseline, &Options::default()))
 }
 
-/// A carried comparison in brief, or with `full`, metric by metric.
-pub(crate) fn sections(comparison: &Comparison, full: bool) -> Vec<Section> {
+/// A sentence for each candidate; `in_full` adds what it changed, however many there are.
+pub(crate) fn listing(comparison: &Comparison, in_full: bool) -> Section {
     let pairs = &comparison.pairs;
-    if full && pairs.len() <= FEW {
-        let key = Section::new("", [Block::Text(key(comparison))]);
-        return pairs.iter().map(detail).chain([key]).collect();
-    }
-    let baseline = pairs.first().map_or("", |pair| &pair.baseline);
-    let title = format!("Against {baseline}, with a margin of {}", share(comparison.margin));
-    let note = |pair: &Pair| Note::new(&pair.candidate, sentence(pair)).toned(tone(pair.finding));
-    let block = match pairs.len() {
-        _ if full => Block::Table(overview(pairs)),
-        0..=12 => Block::Notes(pairs.iter().map(note).collect()),
-        _ => Block::Text(format!("{}. `ackwise compare` lists them.", tally(pairs))),
+    let note = |pair: &Pair| {
+        let changed = if in_full { format!(" Changed: {}.", changed(pair)) } else { String::new() };
+        Note::new(&pair.candidate, sentence(pair) + &changed).toned(tone(pair.finding))
     };
-    vec![Section::new(title, [block])]
+    let block = match in_full || pairs.len() <= 8 {
+        true => Block::Notes(pairs.iter().map(note).collect()),
+        false => Block::Text(format!("{}; ackwise compare lists them.", tally(pairs))),
+    };
+    Section::new(heading(comparison), [block])
+}
+
+pub(crate) fn heading(comparison: &Comparison) -> String {
+    let baseline = match distinct(comparison.pairs.iter().map(|pair| &pair.baseline))[..] {
+        [name] => name,
+        _ => "the baseline",
+    };
+    format!("Against {baseline}, with a margin of {}", share(comparison.margin))
+}
+
+fn changed(pair: &Pair) -> String {
+    let settings: Vec<String> = pair.settings.iter().map(ToString::to_string).collect();
+    if settings.is_empty() { "nothing".into() } else { settings.join(", ") }
 }
 
 fn tone(finding: Finding) -> Tone {
@@ -97,17 +100,15 @@ fn share(share: f64) -> String {
     format!("{}%", number((share * 1e5).round() / 1e3))
 }
 
-fn detail(pair: &Pair) -> Section {
-    let mut notes = Vec::new();
-    let settings: Vec<String> = pair.settings.iter().map(ToString::to_string).collect();
-    let settings = if settings.is_empty() { "Nothing.".into() } else { settings.join(", ") };
-    notes.push(Note::new("Changed", settings));
-    notes.extend(obstacles(std::slice::from_ref(pair)));
+/// One candidate, metric by metric.
+pub(crate) fn detail(pair: &Pair) -> Section {
     let runs = match (pair.paired, pair.runs) {
-        (true, [runs, _]) => format!("{} of each, paired by seed.", number(runs as f64)),
-        (false, [a, b]) => format!("{a} and {b}, not paired: their seeds differ."),
+        (true, [runs, _]) => format!("{runs} of each, paired by seed"),
+        (false, [a, b]) => format!("{a} and {b}, not paired: their seeds differ"),
     };
-    notes.push(Note::new("Runs", runs));
+    let mut notes = vec![Note::new("Changed", changed(pair)), Note::new("Runs", runs)];
+    let obstacle = |reason| Note::new("Not comparable", reason).toned(Tone::Unsure);
+    notes.extend(pair.not_comparable.iter().map(obstacle));
     let mut blocks = vec![Block::Notes(notes), Block::Table(by_metric(pair))];
     if !pair.harms.is_empty() {
         let harms = Note::new("Not better", format!("It {}.", list(&pair.harms)));
@@ -123,21 +124,13 @@ fn versus(pair: &Pair) -> String {
     }
 }
 
-fn obstacles(pairs: &[Pair]) -> Vec<Note> {
-    let reasons = distinct(pairs.iter().flat_map(|pair| &pair.not_comparable));
-    let note =
-        |reason: &&String| Note::new("Not comparable", format!("{reason}.")).toned(Tone::Unsure);
-    reasons.iter().take(8).map(note).collect()
-}
-
-fn key(comparison: &Comparison) -> String {
-    let reading = match comparison.pairs.len() {
-        0 => return String::new(),
-        1..=FEW => "Intervals are 95% across runs.".to_owned(),
-        _ => format!("The margin is {}; ? is inconclusive.", share(comparison.margin)),
-    };
-    format!(
-        "{reading} Better and worse must exceed the margin and the noise, with at most a 5% chance \
-         of a false one in the whole table. Same means that the interval lies within the margin."
-    )
+/// How to read the verdicts, and what is left out of them.
+pub(crate) fn key(comparison: &Comparison) -> String {
+    let mut key = "Better and worse exceed the margin and the noise, with at most a 5% chance of a \
+                   false one in the whole table. Same means that the 95% interval lies within the margin."
+        .to_owned();
+    if !comparison.unmatched.is_empty() {
+        key += &format!(" In only one result: {}.", comparison.unmatched.join(", "));
+    }
+    key
 }

@@ -2,7 +2,7 @@
 
 use super::tone;
 use crate::table::{ABSENT, Whisker};
-use crate::text::{distinct, list, number};
+use crate::text::{distinct, list, number, trim_zeros};
 use crate::{Cell, Column, Table, Tone};
 use ackwise_experiment::compare::{Change, Doubt, Finding, Pair};
 use ackwise_experiment::metric::{Metric, Unit};
@@ -34,7 +34,7 @@ fn row(change: &Change) -> Vec<Cell> {
     });
     let margin = match change.margin {
         0.0 => "0".into(),
-        margin => signed(change, margin).replacen('+', "±", 1),
+        margin => format!("±{}", trim_zeros(signed(change, margin).trim_start_matches('+'))),
     };
     let verdict = Cell { whisker, ..Cell::text(word(change)) };
     vec![
@@ -82,7 +82,7 @@ fn word(change: &Change) -> String {
     let doubt = match (change.doubt, change.repeats_needed) {
         (None, _) => return change.finding.to_string(),
         (Some(Doubt::NotComparable), _) => return "not comparable".into(),
-        (Some(Doubt::Noise), Some(repeats)) => return format!("inconclusive: {repeats} repeats"),
+        (Some(Doubt::Noise), Some(repeats)) => return format!("inconclusive: try {repeats} runs"),
         (Some(Doubt::Noise), None) => "noise",
         (Some(Doubt::OneRun), _) => "one run",
         (Some(Doubt::LowerBound), _) => "a bound",
@@ -94,7 +94,7 @@ fn word(change: &Change) -> String {
 }
 
 /// A row for each candidate, with the change in each metric.
-pub(super) fn overview(pairs: &[Pair]) -> Table {
+pub(crate) fn overview(pairs: &[Pair]) -> Table {
     let changes = || pairs.iter().flat_map(|pair| &pair.metrics);
     let mut metrics = distinct(changes().map(|change| change.metric));
     metrics.retain(|&metric| changes().any(|c| c.metric == metric && c.amount() != Some(0.0)));
@@ -106,7 +106,7 @@ pub(super) fn overview(pairs: &[Pair]) -> Table {
                 return Cell::text(ABSENT);
             };
             let (word, tone) = match change.finding {
-                Finding::Inconclusive => ("?".into(), Tone::Plain),
+                Finding::Inconclusive => ("inconclusive".into(), Tone::Plain),
                 finding => (finding.to_string(), tone(finding)),
             };
             Cell { detail: Some(word), tone, ..amount(change) }

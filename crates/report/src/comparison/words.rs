@@ -1,9 +1,9 @@
 //! What a comparison means, in sentences.
 
 use super::tables::amount;
-use super::{FEW, tone};
+use super::tone;
 use crate::Tone;
-use crate::text::{count, list, ranges};
+use crate::text::{count, list};
 use ackwise_experiment::compare::{Change, Comparison, Doubt, Finding, Pair};
 use ackwise_experiment::result::Verdict;
 
@@ -32,6 +32,10 @@ pub(super) fn sentence(pair: &Pair) -> String {
         _ if parts.is_empty() => parts.push(pair.finding.to_string()),
         _ => {}
     }
+    let open = pair.metrics.iter().filter(|change| change.doubt.is_some()).count();
+    if pair.finding != Finding::Inconclusive && open > 0 {
+        parts.push(format!("inconclusive in {}", count(open, "other metric")));
+    }
     parts.extend((!pair.harms.is_empty()).then(|| format!("it {}", list(&pair.harms))));
     parts.join("; ") + "."
 }
@@ -46,6 +50,10 @@ fn doubt<'a>(pair: &Pair, changes: impl Iterator<Item = &'a Change>) -> String {
         return "inconclusive, because a run was invalid".into();
     } else if has(Doubt::OneRun) {
         return "inconclusive, because one run says nothing about noise; set repeats = 5".into();
+    }
+    let flattered = open.iter().filter(|change| change.doubt == Some(Doubt::Harm)).count();
+    if flattered > 0 {
+        return format!("not better, though {} improved", count(flattered, "metric"));
     }
     let names: Vec<String> = open.iter().map(|change| change.metric.to_string()).collect();
     let noisy = open.iter().filter(|change| change.doubt == Some(Doubt::Noise));
@@ -92,14 +100,7 @@ pub(super) fn verdict(comparison: &Comparison) -> (Tone, String) {
     } else if worst.verdict(gate) == Verdict::Passed {
         format!("{}.", tally(pairs))
     } else {
-        let like = (1..).zip(pairs).filter(|(_, pair)| pair.verdict(gate) == worst.verdict(gate));
-        let like: Vec<usize> = like.map(|(number, _)| number).skip(1).collect();
-        let others = if pairs.len() > FEW && !like.is_empty() {
-            format!(" See also rows {}.", ranges(&like))
-        } else {
-            String::new()
-        };
-        format!("{}. {about_worst}{others}", tally(pairs))
+        format!("{}. {about_worst}", tally(pairs))
     };
     let (tone, opening) = match (comparison.verdict, gate) {
         (Verdict::Failed, true) => (Tone::Bad, "The gate failed. "),

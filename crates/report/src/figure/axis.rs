@@ -1,6 +1,7 @@
 //! Axes: where a value lies, and which values get a label.
 
-use ackwise_experiment::metric::{Metric, Unit};
+use crate::text::{number, trim_zeros};
+use ackwise_experiment::metric::Unit;
 
 /// What one direction of a chart shows.
 #[derive(Clone, Debug)]
@@ -74,13 +75,7 @@ impl Axis {
             _ if value.abs() >= 1e5 => (value / 1e3, "k"),
             _ => (value, ""),
         };
-        let text = Metric::Goodput.show(value);
-        let text = if text.contains('.') {
-            text.trim_end_matches('0').trim_end_matches('.')
-        } else {
-            &text
-        };
-        format!("{text}{unit}")
+        trim_zeros(&number(value)) + unit
     }
 }
 

@@ -1,8 +1,8 @@
 //! Lines and dots between two axes.
 
 use super::axis::Fitted;
-use super::{Axis, COLOURS, Figure, percent, shorten};
-use crate::text::inert;
+use super::{Axis, COLOURS, Figure, percent};
+use crate::text::{inert, shorten};
 use maud::{Markup, html};
 use std::fmt::Write;
 

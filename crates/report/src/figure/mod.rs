@@ -6,7 +6,7 @@ mod chart;
 pub use axis::Axis;
 pub use chart::{Chart, Mark, Series, Stroke};
 
-use crate::text::inert;
+use crate::text::{inert, shorten};
 use maud::{Markup, PreEscaped, html};
 
 /// The colours of page and pictures, in light and dark, and the classes that pictures use.
@@ -89,14 +89,4 @@ impl Figure {
 /// A place from 0 to 1 along the body.
 pub(crate) fn percent(place: f64) -> String {
     format!("{}%", (place * 1e3).round() / 10.0)
-}
-
-/// At most `most` characters of `text`, made inert.
-pub(crate) fn shorten(text: &str, most: usize) -> String {
-    let text = inert(text);
-    if text.chars().count() <= most {
-        text
-    } else {
-        text.chars().take(most - 1).chain(['…']).collect()
-    }
 }

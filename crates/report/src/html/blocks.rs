@@ -24,7 +24,7 @@ pub(super) fn section(section: &Section) -> Markup {
     }
 }
 
-fn block(block: &Block) -> Markup {
+pub(super) fn block(block: &Block) -> Markup {
     match block {
         Block::Text(text) => html! { p { (inert(text)) } },
         Block::Code(text) => code(text),

@@ -12,7 +12,7 @@ use ackwise_experiment::scenario::Case;
 use maud::{Markup, html};
 
 /// Past this many cases, only `cases.csv` and `result.json` hold every figure.
-const MOST_IN_FULL: usize = 64;
+pub(super) const MOST_IN_FULL: usize = 64;
 const TIMES: [(Measure, &str); 7] = [
     (Measure::Latency, "planned send to first success"),
     (Measure::PublishToStored, "planned send to stored"),

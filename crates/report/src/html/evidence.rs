@@ -8,7 +8,7 @@ use ackwise_experiment::result::{Engine, Results};
 use maud::{Markup, html};
 
 /// `compared` goes between the table and the pictures.
-pub(super) fn evidence(results: &Results, compared: &Markup) -> Markup {
+pub(super) fn evidence(results: &Results, compared: Option<Markup>) -> Markup {
     if results.cases.is_empty() {
         return html! {};
     }
@@ -32,7 +32,7 @@ pub(super) fn evidence(results: &Results, compared: &Markup) -> Markup {
             @if let Some(key) = summary::key(results, true) { p.quiet { (key) } }
             (blocks::notes(&summary::notes(results)))
         }
-        (compared)
+        (compared.unwrap_or_default())
         section #lines {
             (heading("Latency, goodput and counters"))
             @if results.cases.len() > 1 {

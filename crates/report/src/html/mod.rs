@@ -4,10 +4,12 @@ mod blocks;
 mod details;
 mod evidence;
 mod rerun;
+mod verdicts;
 
 use crate::text::inert;
 use crate::{Page, comparison, figure, summary};
-use ackwise_experiment::result::Results;
+use ackwise_experiment::compare::Comparison;
+use ackwise_experiment::result::{Engine, Results};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 const STYLE: &str = include_str!("page.css");
@@ -18,29 +20,53 @@ const POLICY: &str =
 
 /// The report of a result, with the comparison against its baseline if it has one and repeats.
 pub fn report(results: &Results) -> String {
-    let carried = comparison::carried(results);
-    let sections = carried.iter().flat_map(|carried| comparison::sections(carried, true));
-    let compared = html! { @for section in sections { (blocks::section(&section)) } };
-    summary::head(results).document(
-        &html! { (evidence::evidence(results, &compared)) (rerun::rerun(results, "Run it again")) },
-    )
+    let carried = comparison::carried(results).map(|carried| verdicts::verdicts(&carried));
+    summary::head(results).document(&html! {
+        (evidence::evidence(results, carried))
+        (rerun::rerun(results, "Run it again"))
+    })
 }
 
-/// The page of a comparison between two results, with their cases drawn side by side.
-pub fn compared(page: &Page, baseline: &Results, candidate: &Results) -> String {
+/// The report of a comparison: within `baseline`, or between it and `candidate`.
+pub fn compared(
+    comparison: &Comparison,
+    baseline: &Results,
+    candidate: Option<&Results>,
+) -> String {
+    let page = Page { sections: Vec::new(), ..crate::comparison(comparison, baseline, candidate) };
+    page.document(&html! {
+        (verdicts::verdicts(comparison))
+        @if let Some(candidate) = candidate {
+            (evidence::evidence(&side_by_side(baseline, candidate), None))
+            (rerun::rerun(baseline, "Run the baseline again"))
+            (rerun::rerun(candidate, "Run the candidate again"))
+        } @else {
+            (evidence::evidence(baseline, None))
+            (rerun::rerun(baseline, "Run it again"))
+        }
+    })
+}
+
+/// The cases of two results as one, each named for its side.
+fn side_by_side(baseline: &Results, candidate: &Results) -> Results {
     let mut both = Results { cases: Vec::new(), ..baseline.clone() };
     for (side, results) in [("baseline", baseline), ("candidate", candidate)] {
+        let engine = match results.engine {
+            _ if baseline.engine == candidate.engine => "",
+            Engine::Model => ", predicted",
+            Engine::Live => ", measured",
+        };
         both.cases.extend(results.cases.iter().cloned().map(|mut case| {
-            case.name = format!("{side}: {}", case.name);
+            case.name = format!("{side}{engine}: {}", case.name);
             case.settings.clear();
             case
         }));
     }
-    page.document(&html! {
-        (evidence::evidence(&both, &html! {}))
-        (rerun::rerun(baseline, "Run the baseline again"))
-        (rerun::rerun(candidate, "Run the candidate again"))
-    })
+    if baseline.engine != candidate.engine {
+        both.engine = Engine::Live;
+    }
+    both.speedup = baseline.speedup.max(candidate.speedup);
+    both
 }
 
 impl Page {
@@ -48,7 +74,7 @@ impl Page {
     pub fn html(&self, results: Option<&Results>) -> String {
         self.document(&html! {
             @if let Some(results) = results {
-                (evidence::evidence(results, &html! {}))
+                (evidence::evidence(results, None))
                 (rerun::rerun(results, "Run it again"))
             }
         })

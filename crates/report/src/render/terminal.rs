@@ -1,6 +1,6 @@
 //! A page for a terminal of 100 columns.
 
-use crate::text::{inert, inert_lines};
+use crate::text::{inert_lines, shorten};
 use crate::{Block, Cell, Note, Page, Table};
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Width, presets};
 
@@ -37,6 +37,11 @@ fn block(block: &Block) -> Option<String> {
     (!text.is_empty()).then_some(text)
 }
 
+/// Text is cut where nobody would read on, which also bounds the work of wrapping it.
+fn inert(text: &str) -> String {
+    shorten(text, 2_000)
+}
+
 fn grid(rows: impl IntoIterator<Item = Vec<String>>) -> comfy_table::Table {
     let mut grid = comfy_table::Table::new();
     grid.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
@@ -65,10 +70,21 @@ fn table(table: &Table) -> String {
     let head = table.columns.iter().map(|column| inert(&column.title).replacen(' ', "\n", 1));
     let rows = table.rows.iter().map(|row| row.iter().map(cell).collect());
     let mut grid = grid(std::iter::once(head.collect()).chain(rows));
-    for (column, shown) in table.columns.iter().zip(grid.column_iter_mut()) {
+    let widths = grid.column_max_content_widths();
+    let crowded = widths.iter().map(|&width| u32::from(width) + u32::from(GAP)).sum::<u32>()
+        > u32::from(WIDTH + GAP);
+    for (index, (column, shown)) in table.columns.iter().zip(grid.column_iter_mut()).enumerate() {
         if column.figures {
             shown.set_constraint(ColumnConstraint::ContentWidth);
             shown.set_cell_alignment(CellAlignment::Right);
+            // Figures that are narrower than their title bring a gap of their own.
+            let mut cells = table.rows.iter().filter_map(|row| row.get(index));
+            if crowded
+                && index > 0
+                && cells.all(|cell| cell.text.chars().count() < widths[index].into())
+            {
+                shown.set_padding((1, 0));
+            }
         }
     }
     grid.trim_fmt()

@@ -9,7 +9,7 @@ use ackwise_experiment::scenario::{Case, Time};
 use serde_json::Value;
 
 /// A longer name would wrap in a terminal.
-const LONGEST_NAME: usize = 26;
+const LONGEST_NAME: usize = 22;
 
 /// The figures that decide between settings. Giving up early makes latency look good, so good dead
 /// letters stand beside it.
@@ -97,7 +97,8 @@ fn column(results: &Results, metric: Metric) -> Column {
 
 fn cell(case: &CaseResult, metric: Metric) -> Cell {
     let mut missed = case.expectations.iter().filter(|checked| checked.met == Some(false));
-    let failed = !case.baseline && missed.any(|checked| checked.bound.metric == metric);
+    let failed =
+        case.valid && !case.baseline && missed.any(|checked| checked.bound.metric == metric);
     let harm = metric == GoodDeadLetters && case.metric(metric).is_some_and(|parked| parked > 0.0);
     let tone = if failed || harm { Tone::Bad } else { Tone::Plain };
     Cell::metric(case, metric).toned(tone)

@@ -26,9 +26,8 @@ pub fn summary(results: &Results) -> Page {
             Section::new("", histogram::histogram(results).map(Block::Code)),
             Section::new("", [Block::Notes(notes(results))]),
         ];
-        page.sections.extend(
-            comparison::carried(results).iter().flat_map(|c| comparison::sections(c, false)),
-        );
+        page.sections
+            .extend(comparison::carried(results).iter().map(|c| comparison::listing(c, false)));
     }
     page
 }

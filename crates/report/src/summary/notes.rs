@@ -12,69 +12,96 @@ use std::cmp::Reverse;
 const FEW: usize = 4;
 const MOST_NOTES: usize = 14;
 
-/// A remark, and the numbers of the cases that it is about.
+/// Remarks that are told as one, and the numbers of the cases that they are about.
 struct Group {
     pattern: Pattern,
-    tone: Tone,
-    is_why: bool,
+    /// The first of them.
+    note: Note,
     cases: Vec<usize>,
 }
 
 /// The remarks on all cases. Among many, those that differ only in their figures are told as one.
 pub(crate) fn notes(results: &Results) -> Vec<Note> {
     let cases = &results.cases;
-    if let [case] = cases.as_slice() {
-        return remarks(case);
-    }
-    let mut groups: Vec<Group> = Vec::new();
-    for (number, case) in (1..).zip(cases) {
-        for Note { label, text, tone } in remarks(case) {
-            let plain = matches!(label.as_str(), "Why" | "Note");
-            let text = if plain { text } else { format!("{label}: {text}") };
-            let pattern = Pattern::new(&text);
-            let joined = groups.iter_mut().find_map(|group| {
-                let alike = cases.len() > FEW || group.pattern.sentence() == text;
-                (alike && group.pattern.absorb(&pattern)).then_some(group)
-            });
-            match joined {
-                Some(group) if group.cases.last() == Some(&number) => {}
-                Some(group) => group.cases.push(number),
-                None => groups.push(Group {
-                    pattern,
-                    tone,
-                    is_why: label == "Why",
-                    cases: vec![number],
-                }),
-            }
-        }
+    let numbered =
+        (1..).zip(cases).flat_map(|(n, case)| each(case).into_iter().map(move |r| (n, r)));
+    let mut groups = group(numbered, cases.len() > FEW);
+    if cases.len() == 1 {
+        return groups.into_iter().map(Group::alone).collect();
     }
     let mut left_out = 0;
     if cases.len() > FEW && groups.len() > MOST_NOTES {
         // The worst news stays, then the reasons that explain the most cases.
-        groups.sort_by_key(|group| Reverse((group.tone == Tone::Bad, group.cases.len())));
+        groups.sort_by_key(|group| Reverse((group.note.tone == Tone::Bad, group.cases.len())));
         left_out = groups.split_off(MOST_NOTES).len();
     }
-    groups.sort_by_key(|group| (!group.is_why, group.tone, group.cases[0]));
-    let tell = |group: Group| {
-        let (text, numbers) = (group.pattern.sentence(), ranges(&group.cases));
-        let note = match group.cases.len() {
-            1 => Note::new(format!("Case {numbers}"), text),
-            _ if numbers.chars().count() <= 10 => Note::new(format!("Cases {numbers}"), text),
-            many => Note::new(count(many, "case"), format!("{text} (Cases {numbers})")),
-        };
-        note.toned(group.tone)
-    };
+    groups.sort_by_key(|group| (group.note.label != "Why", group.note.tone, group.cases[0]));
     let more = format!("report.html has {} more, under each case.", number(left_out as f64));
-    groups.into_iter().map(tell).chain((left_out > 0).then(|| Note::new("More", more))).collect()
+    let more = (left_out > 0).then(|| Note::new("More", more));
+    groups.into_iter().map(Group::among_others).chain(more).collect()
 }
 
 /// All that there is to say about one case.
 pub(crate) fn remarks(case: &CaseResult) -> Vec<Note> {
+    group(each(case).into_iter().map(|note| (1, note)), false)
+        .into_iter()
+        .map(Group::alone)
+        .collect()
+}
+
+/// Equal remarks are always told once; with `loosely`, so are those with other figures.
+fn group(remarks: impl Iterator<Item = (usize, Note)>, loosely: bool) -> Vec<Group> {
+    let mut groups: Vec<Group> = Vec::new();
+    for (number, note) in remarks {
+        let pattern = Pattern::new(&format!(" {}", note.text));
+        let joined = groups.iter_mut().find_map(|group| {
+            let alike = loosely || note.label == "Invalid" || group.note.text == note.text;
+            let same_kind = group.note.label == note.label;
+            (alike && same_kind && group.pattern.absorb(&pattern)).then_some(group)
+        });
+        match joined {
+            Some(group) if group.cases.last() == Some(&number) => {}
+            Some(group) => group.cases.push(number),
+            None => groups.push(Group { pattern, note, cases: vec![number] }),
+        }
+    }
+    groups
+}
+
+impl Group {
+    fn alone(self) -> Note {
+        Note { text: self.pattern.sentence().trim_start().into(), ..self.note }
+    }
+
+    fn among_others(self) -> Note {
+        let (numbers, many) = (ranges(&self.cases), self.cases.len());
+        let Note { label, text, tone } = self.alone();
+        let text = if matches!(label.as_str(), "Why" | "Note") {
+            text
+        } else {
+            format!("{label}: {text}")
+        };
+        let note = match many {
+            1 => Note::new(format!("Case {numbers}"), text),
+            _ if numbers.chars().count() <= 10 => Note::new(format!("Cases {numbers}"), text),
+            _ => Note::new(count(many, "case"), format!("{text} (Cases {numbers})")),
+        };
+        note.toned(tone)
+    }
+}
+
+fn each(case: &CaseResult) -> Vec<Note> {
     let mut notes = Vec::new();
     if case.limit != Limit::Generator || case.problems.is_empty() {
         notes.push(Note::new("Why", &case.why));
     }
-    notes.extend(case.problems.iter().map(|text| Note::new("Invalid", text).toned(Tone::Unsure)));
+    for problem in &case.problems {
+        let unnumbered = problem.strip_prefix("Repeat ").and_then(|rest| rest.split_once(": "));
+        notes.push(
+            Note::new("Invalid", unnumbered.map_or(problem.as_str(), |parts| parts.1))
+                .toned(Tone::Unsure),
+        );
+    }
     let of_all = case.runs.len() > 1;
     for (metric, label, tone, fate) in [
         (Lost, "Lost", Tone::Bad, "neither completed nor parked, and no longer deliverable"),
@@ -125,10 +152,10 @@ fn missed(case: &CaseResult, checked: &Checked) -> Option<Note> {
         Some(false) => {
             let limit = format!("{} {}", bound.relation.sign(), bound.metric.show(bound.limit));
             let text = format!("{} was {worst}{when}, expected {limit}.", bound.metric);
-            if case.baseline {
-                ("Would fail", Tone::Plain, text)
-            } else {
-                ("Failed", Tone::Bad, text)
+            match case {
+                CaseResult { baseline: true, .. } => ("Would fail", Tone::Plain, text),
+                CaseResult { valid: false, .. } => ("Missed", Tone::Unsure, text),
+                _ => ("Failed", Tone::Bad, text),
             }
         }
     };
