@@ -33,7 +33,7 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn load(name: &str) -> anyhow::Result<Self> {
-        let path = if name.ends_with(".json") && Path::new(name).is_file() {
+        let path = if name.to_lowercase().ends_with(".json") && Path::new(name).is_file() {
             PathBuf::from(name)
         } else {
             ensure!(!name.contains(['/', '\\']), "there is no context file {name}");

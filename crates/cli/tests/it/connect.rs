@@ -178,7 +178,8 @@ fn a_context_is_found_by_flag_variable_or_selection_and_flags_win() {
         fs::write(folder.join("prod.json"), content).unwrap();
         reaches(&mut probe("--context prod"));
     }
-    reaches(&mut probe("--context prod.json"));
+    fs::copy(folder.join("prod.json"), folder.join("COPY.JSON")).unwrap();
+    reaches(&mut probe("--context COPY.JSON"));
     reaches(probe("").env("NATS_CONTEXT", "prod"));
     fs::write(home.path().join("nats/context.txt"), "prod\n").unwrap();
     reaches(&mut probe(""));

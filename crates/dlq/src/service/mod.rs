@@ -31,6 +31,7 @@ const RESTART_PAUSE: Duration = Duration::from_millis(500);
 /// The consumer sequence in a made-up ack. The server finds the message by its stream sequence,
 /// but does not save an ack whose consumer sequence is under the floor.
 const ANY_DELIVERY: i64 = i64::MAX;
+const BACKLOG: u64 = 256;
 const SECONDS_BETWEEN_WARNINGS: i64 = 5;
 
 /// The settings of a [`Service`].
@@ -137,7 +138,7 @@ impl Service {
         let mut tasks = JoinSet::new();
         tasks.spawn(follow_forever(shared.clone(), plan.clone()));
         if let Some(pause) = shared.options.sweep_every {
-            tasks.spawn(sweep_forever(shared.clone(), pause));
+            tasks.spawn(sweep_forever(shared.clone(), plan.clone(), pause));
         }
         Ok(Self { shared, plan, tasks })
     }
@@ -225,8 +226,13 @@ async fn follow_forever(shared: Arc<Shared>, mut plan: Plan) {
     }
 }
 
-async fn sweep_forever(shared: Arc<Shared>, pause: Duration) {
+async fn sweep_forever(shared: Arc<Shared>, plan: Plan, pause: Duration) {
     loop {
+        // What a backlog of advisories is about to park looks stranded too.
+        if waiting(&shared.store().api, &plan).await.is_ok_and(|waiting| waiting > BACKLOG) {
+            sleep(pause).await;
+            continue;
+        }
         let may_be_more = stranded::sweep(&shared).await.inspect_err(|error| shared.warn(error));
         if !may_be_more.unwrap_or(false) {
             sleep(pause).await;

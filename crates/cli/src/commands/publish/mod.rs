@@ -214,8 +214,12 @@ impl Sender<'_> {
 /// make two ids equal, and the server would then drop a message as a duplicate.
 fn id_at(pointer: &str, payload: &[u8]) -> Result<String, String> {
     use serde_json::Value;
-    let json: Value =
-        serde_json::from_slice(payload).map_err(|error| format!("not JSON: {error}"))?;
+    let json: Value = serde_json::from_slice(payload).map_err(|error| {
+        format!(
+            "each line must be a whole JSON value, and this one fails at column {}",
+            error.column()
+        )
+    })?;
     match json.pointer(pointer) {
         Some(Value::Number(id)) if !id.is_f64() => Ok(id.to_string()),
         Some(Value::String(id))
