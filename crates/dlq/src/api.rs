@@ -82,6 +82,27 @@ impl StreamState {
 #[derive(Debug, Deserialize)]
 pub(crate) struct Account {
     pub(crate) domain: Option<String>,
+    limits: AccountLimits,
+    #[serde(default)]
+    tiers: HashMap<String, Tier>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Tier {
+    limits: AccountLimits,
+}
+
+#[derive(Debug, Deserialize)]
+struct AccountLimits {
+    #[serde(default)]
+    max_bytes_required: bool,
+}
+
+impl Account {
+    pub(crate) fn demands_byte_limits(&self) -> bool {
+        let tiers = self.tiers.values().map(|tier| &tier.limits);
+        tiers.chain([&self.limits]).any(|limits| limits.max_bytes_required)
+    }
 }
 
 #[derive(Debug, Deserialize)]

@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 
 const FORMAT: u64 = 1;
 const MOST_RECORDS: u64 = 1_000_000;
+const MOST_BYTES: u64 = 64 << 20;
 const MOST_RANGES: usize = 1000;
 /// Bounds the removals that a killed run leaves unrecorded.
 const RECORD_EVERY: SignedDuration = SignedDuration::from_secs(5);
@@ -66,7 +67,7 @@ impl<'a> Trail<'a> {
                 name,
                 subjects: vec![subject.clone()],
                 max_messages: Some(MOST_RECORDS),
-                max_bytes: None,
+                max_bytes: like.max_bytes.map(|bytes| (bytes / 16).clamp(1 << 20, MOST_BYTES)),
                 refuses_when_full: true,
                 ..like.clone()
             };

@@ -73,6 +73,13 @@ impl Error {
         )
     }
 
+    /// A stream was refused for its byte limit. A cluster uses one code for this and for a node
+    /// that is down, so the words decide.
+    pub(crate) fn lacks_room(&self) -> bool {
+        let signs = ["insufficient storage", "insufficient memory", "exceeds account limit"];
+        matches!(self, Self::Refused { description, .. } if signs.iter().any(|s| description.contains(s)))
+    }
+
     pub(crate) fn has_code(&self, wanted: u64) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }

@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 pub struct Options {
     /// The most stored messages: 1,000,000 by default. A full stream refuses new ones.
     pub max_entries: Option<u64>,
-    /// The most stored bytes: 1 GiB by default, which the server reserves. It is left unset on
-    /// servers before 2.10.14, which at this limit can drop the oldest entry.
+    /// The most stored bytes: 1 GiB by default, which the server reserves, or less with a warning if
+    /// it cannot. It is left unset on servers before 2.10.14, which at this limit can drop
+    /// the oldest entry.
     pub max_bytes: Option<u64>,
     /// By default that of the source stream.
     pub storage: Option<StorageType>,

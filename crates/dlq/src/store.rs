@@ -66,10 +66,7 @@ impl DeadLetters {
             None => {
                 let domain = api.account().await?.domain;
                 let settings = options.settings(&api, &origin.config, domain.as_deref());
-                let mut request = settings.request(&format!("Dead letters of {source}"));
-                // Lets an entry with its payload replace one that only records the loss.
-                request["max_msgs_per_subject"] = 1.into();
-                api.create_stream(&settings.name, &request).await?
+                create(&api, source, settings).await?
             }
         };
         check_keeps_entries(&info)?;
@@ -147,6 +144,29 @@ impl Store {
     /// The most bytes, headers included, that one stored message can have.
     pub(crate) fn message_limit(&self) -> usize {
         self.api.client.max_payload().min(self.max_message.unwrap_or(usize::MAX))
+    }
+}
+
+/// The server reserves a byte limit in full. One that cannot spare the default gets a lower one.
+async fn create(
+    api: &Api,
+    source: &str,
+    mut settings: StreamSettings,
+) -> Result<StreamInfo, Error> {
+    let is_default = settings.max_bytes == Options::default().max_bytes;
+    let mut lower_mebibytes = [128, 16].into_iter().filter(|_| is_default);
+    loop {
+        let mut request = settings.request(&format!("Dead letters of {source}"));
+        // Lets an entry with its payload replace one that only records the loss.
+        request["max_msgs_per_subject"] = 1.into();
+        let created = api.create_stream(&settings.name, &request).await;
+        let lacks_room = created.as_ref().is_err_and(Error::lacks_room);
+        let Some(lower) = lower_mebibytes.next().filter(|_| lacks_room) else { return created };
+        tracing::warn!(
+            "the server lacks room for {}, so it is limited to {lower} MiB",
+            settings.name
+        );
+        settings.max_bytes = Some(lower << 20);
     }
 }
 

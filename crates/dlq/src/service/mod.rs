@@ -13,7 +13,7 @@ pub use stranded::find_stranded;
 use crate::api::{Api, StreamInfo};
 use crate::store::Store;
 use crate::stored::StoredMessage;
-use crate::{DeadLetters, Error, Letter, Options, Reason, Via, printable};
+use crate::{DeadLetters, Error, Letter, Options, Reason, StreamSettings, Via, printable};
 use async_nats::HeaderName;
 use async_nats::jetstream::Context;
 use async_nats::jetstream::stream::RetentionPolicy;
@@ -203,8 +203,10 @@ async fn prepare(
     consumer: &str,
     options: &Options,
 ) -> Result<(Plan, DeadLetters), Error> {
-    let plan = Plan::make(context, source, consumer, options).await?;
+    let mut plan = Plan::make(context, source, consumer, options).await?;
     let dead_letters = DeadLetters::open(context, source, options).await?;
+    let created = dead_letters.0.api.stream(dead_letters.name()).await?;
+    plan.dead_letters.settings = StreamSettings::of(&created.config);
     plan.prepare_captures(&dead_letters.0.api).await?;
     Ok((plan, dead_letters))
 }

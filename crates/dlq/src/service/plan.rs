@@ -11,6 +11,7 @@ use serde_json::json;
 
 /// Advisories are about 400 bytes each, and the oldest make way.
 const KEPT_ADVISORIES: u64 = 1_000_000;
+const DEMANDED_BYTES: u64 = 64 << 20;
 
 /// An advisory that can mean a dead letter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -105,7 +106,8 @@ impl Plan {
     ) -> Result<Self, Error> {
         let api = Api::new(context);
         let origin = api.stream(source).await?;
-        let domain = api.account().await?.domain;
+        let account = api.account().await?;
+        let domain = account.domain.clone();
         let wanted = options.settings(&api, &origin.config, domain.as_deref());
         let existing = api.find_stream(&stream_name(source)).await?;
         existing.as_ref().map(check_keeps_entries).transpose()?;
@@ -118,6 +120,11 @@ impl Plan {
         }
         let name = crate::advisory_stream_name(source, consumer);
         let own = api.find_stream(&name).await?;
+        // Another replica may have made it since its subjects were looked up.
+        let own_subjects = own.as_ref().map_or(&[][..], |own| &own.config.subjects);
+        for capture in captures.iter_mut().filter(|c| own_subjects.contains(&c.subject)) {
+            capture.stream = Some(name.clone());
+        }
         let missing: Vec<_> =
             captures.iter().filter(|c| c.stream.is_none()).map(|c| c.subject.clone()).collect();
         let advisories = (own.is_some() || !missing.is_empty()).then(|| {
@@ -127,7 +134,7 @@ impl Plan {
                     name,
                     subjects: Vec::new(),
                     max_messages: Some(KEPT_ADVISORIES),
-                    max_bytes: None,
+                    max_bytes: account.demands_byte_limits().then_some(DEMANDED_BYTES),
                     refuses_when_full: false,
                     ..wanted
                 },

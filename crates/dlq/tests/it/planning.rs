@@ -1,6 +1,6 @@
 //! Which streams the service reads, and which it makes.
 
-use crate::support::{DLQ, Rig, awaited};
+use crate::support::{DLQ, Rig, awaited, replay_all};
 use ackwise_dlq::{Error, Options, Plan, Service};
 use serde_json::json;
 
@@ -62,4 +62,36 @@ async fn it_never_reads_a_work_queue_of_advisories() {
     assert!(matches!(&error, Error::Unsafe(why) if why.contains("PAGER")), "{error}");
     assert_eq!(rig.api("STREAM.NAMES", json!({})).await["total"], 2);
     assert_eq!(rig.info("PAGER").await["state"]["consumer_count"], 0);
+}
+
+#[tokio::test]
+async fn replicas_can_start_at_the_same_moment() {
+    let rig = Rig::new().await;
+    for round in 0..10 {
+        let consumer = format!("consumer-{round}");
+        let start = async |delay| {
+            for _ in 0..delay {
+                rig.api("INFO", json!({})).await;
+            }
+            Service::start(&rig.js, "ORDERS", &consumer, Default::default()).await
+        };
+        tokio::try_join!(start(0), start(round)).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn the_defaults_fit_a_small_account_that_demands_byte_limits() {
+    let server = ackwise_sandbox::testing::server_with(
+        "no_auth_user: app\naccounts { APP { users: [{ user: app, password: p }], \
+         jetstream { max_file: 300MB, max_bytes_required: true } } }",
+    );
+    let rig = Rig::on(server, json!({ "max_bytes": 1 << 20 })).await;
+    let started = Service::start(&rig.js, "ORDERS", "shipping", Default::default()).await;
+    if !rig.is_at_least(11) {
+        // Here a byte limit could drop entries, so none is set.
+        return assert!(started.unwrap_err().to_string().contains("max bytes"));
+    }
+    let service = started.unwrap();
+    assert_eq!(service.plan().dead_letters.settings.max_bytes, Some(128 << 20));
+    assert_eq!(replay_all(&rig.parked(1..=1).await).await.unwrap().done, 1);
 }
