@@ -6,6 +6,7 @@ mod dlq;
 mod dlq_permissions;
 mod faults;
 mod publish;
+mod run;
 mod support;
 #[cfg(unix)]
 mod work;

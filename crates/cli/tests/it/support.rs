@@ -149,3 +149,13 @@ pub(crate) async fn count(js: &Context, stream: &str) -> u64 {
         .as_u64()
         .unwrap()
 }
+
+/// Waits until a condition holds, outside an async test.
+#[track_caller]
+pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}

@@ -55,8 +55,9 @@ impl Scene<'_, '_> {
             let acting = tokio::task::spawn_blocking(move || action(&mut sandbox.lock(), node));
             acting.await.doing("act on the server")?.map_err(Error::from)
         };
+        let late = self.tape.clock.now().saturating_sub(span.start);
         act(strike).await?;
-        self.reaches(span.end).await;
+        self.reaches(span.end + late).await;
         act(mend).await
     }
 

@@ -1,0 +1,66 @@
+use super::{Bench, assert_counts};
+use crate::support::{Launch, ackwise};
+use ackwise_experiment::metric::Metric::*;
+use ackwise_experiment::scenario::Plan;
+use std::fs;
+
+#[test]
+fn bad_input_is_refused_before_a_server_is_looked_for() {
+    for (scenario, cause) in [
+        ("\n[consumer]\nack_wait = 30", "s.toml:3:1"),
+        ("stream.replicas = 5", "three nodes"),
+        ("load = { backlog = 40000000, payload = '4MiB' }", "a run would store"),
+    ] {
+        let bench = Bench::new(scenario);
+        bench.command("").env("NATS_SERVER_BIN", "/nowhere").exits(2).says(cause);
+        assert!(!bench.has_left_files() && !bench.folder.path().join("out").exists());
+    }
+    ackwise("run tuor").exits(2).says("those are tour, ");
+    ackwise("run no/such.toml").exits(2).says("cannot read no/such.toml");
+}
+
+#[test]
+fn a_missing_server_is_could_not_tell_and_no_download_is_kept_to() {
+    let bench = Bench::new("");
+    let mut command = bench.command("--no-download");
+    command.env_remove("NATS_SERVER_BIN").env("PATH", "").env("HOME", bench.folder.path());
+    command.env_remove("XDG_CACHE_HOME").exits(3).says("downloads are off");
+}
+
+#[test]
+fn the_deadline_in_force_is_named_and_read_back() {
+    let bench = Bench::new(
+        "load = { rate = 0, backlog = 1 }\nconsumer = { ack_wait = '30s', backoff = ['20s', '1m'], max_deliver = 3 }",
+    );
+    bench.exits("", 0).says("The first deadline is 20s, not 30s");
+    assert_eq!(bench.results().cases[0].consumer.as_ref().unwrap()["ack_wait"], 20_000_000_000_u64);
+}
+
+#[test]
+fn real_messages_and_the_largest_payload_are_followed_into_the_dead_letters() {
+    let bench = Bench::new(
+        "load = { rate = 0, backlog = 6 }\nfailures.permanent = 1\nhandler.time = { samples = 't.csv' }
+         sweep.load.payload = [{ messages = 'm.json' }, { lines = 'm.json' }, '1MiB']",
+    );
+    let messages = r#"{"subject": "orders.eu.1", "headers": {"Trace": "a"}, "payload": "00000000"}
+        {"subject": "orders", "payload": ""} {"payload": "x"}"#;
+    fs::write(bench.folder.path().join("m.json"), messages).unwrap();
+    fs::write(bench.folder.path().join("t.csv"), "took_ms\n1\n2\n").unwrap();
+    for case in bench.cases("", 0) {
+        assert_counts(&case, &[(Published, 6), (DeadLettered, 6)]);
+    }
+}
+
+#[test]
+fn every_shipped_scenario_loads_and_is_built_in() {
+    let listed = ackwise("scenarios --json").exits(0).json();
+    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/scenarios")).unwrap();
+    let files: Vec<_> = files.map(|entry| entry.unwrap().path()).collect();
+    assert!(files.len() > 10 && listed.as_array().unwrap().len() == files.len());
+    for file in files {
+        let plan = Plan::read(&file, &[]).unwrap();
+        assert!(!plan.base.description.is_empty());
+        let name = file.file_stem().unwrap().to_str().unwrap();
+        assert_eq!(ackwise(&format!("scenarios {name}")).exits(0).stdout, plan.source.text);
+    }
+}

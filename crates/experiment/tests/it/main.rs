@@ -1,0 +1,8 @@
+//! Scenarios, load and recording, with no server.
+#![allow(clippy::unwrap_used)]
+
+mod inputs;
+mod load;
+mod recording;
+mod scenarios;
+mod support;

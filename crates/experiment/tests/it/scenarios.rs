@@ -1,0 +1,232 @@
+use crate::support::{plan, scenario, seeded, try_plan};
+use ackwise_delivery::Prefetch;
+use ackwise_experiment::scenario::{Payload, Scenario, Size, Time};
+use ackwise_experiment::sizing::{unsustainable, window_needed};
+use proptest::prelude::*;
+use std::path::Path;
+use std::time::Duration;
+
+fn refusal(text: &str, set: &[&str]) -> String {
+    try_plan(text, set, Path::new("")).expect_err(text)
+}
+
+#[test]
+fn a_mistake_is_named_with_its_line_and_its_fix() {
+    let hundred = format!("{:?}", (1..=100).collect::<Vec<_>>());
+    let million =
+        format!("[sweep]\nseed = {hundred}\nrepeats = {hundred}\nworkers.count = {hundred}");
+    for (text, line, fix) in [
+        ("[consumer]\nack_wiat = '1s'", 2, "did you mean `ack_wait`?"),
+        ("[workers]\nack_wait = '1s'", 2, "it belongs under [consumer]"),
+        ("[load]\n\nrate = 5\nduration = 30", 4, r#"write "30s" for seconds"#),
+        ("[failures]\ntransient = 5", 2, r#"write "5%" or 0.05"#),
+        (
+            "[consumer]\nmax_deliver = 1\nbackoff = ['1s', '2s']",
+            3,
+            "drop steps or raise max_deliver",
+        ),
+        (&million, 1, "1000000 cases, and the limit is 1000"),
+        ("[sweep]\n'consumer.ack_wait' = ['1s', 7]", 2, "has no unit"),
+        (
+            "[[variant]]\nname = 'a'\n[[variant]]\nname = 'b'\n'load.rat' = 1",
+            5,
+            "did you mean `rate`?",
+        ),
+        ("[expect]\nlatency_p99 = '< 5'", 2, "did you mean `latency_p99_ms`?"),
+        ("[expect]\nredelivery_overhead = '< 10'", 2, r#"write "< 10%""#),
+        ("[load]\nrate = nan", 2, "finite"),
+        ("[load]\nrate = 1e9", 2, "messages a second"),
+        ("[load]\npayload = '1GB'", 2, "the limit is 4.0 MiB"),
+        ("[load]\nbacklog = 4000000000", 2, "the limit is 50000000"),
+        ("[workers]\ncount = 5000", 2, "the limit is 1000"),
+        ("[[incident]]\nkind = 'outage'\nat = '1h'\nlasts = '1s'", 3, "after the load ends"),
+        ("[[incident]]\nkind = 'leader-loss'\nat = '1s'\nlasts = '1s'", 2, "stream.replicas = 3"),
+        ("[load]\nduration = 5s", 2, ""),
+    ] {
+        let message = refusal(text, &[]);
+        assert!(message.contains(&format!("test.toml:{line}:")), "{message}");
+        assert!(message.contains(fix), "{message}");
+    }
+    assert!(refusal("", &["consumer.ack_wait=30"]).starts_with("--set consumer.ack_wait=30: "));
+}
+
+#[test]
+fn a_version_that_refuses_a_setting_names_the_one_that_takes_it() {
+    let message = refusal("server.version = '2.9.10'\nconsumer.backoff = ['1s']", &[]);
+    assert!(message.contains("needs nats-server 2.10.14 or later"), "{message}");
+}
+
+#[test]
+fn sweeps_multiply_and_set_wins_over_them() {
+    let text = "[sweep]\n'consumer.ack_wait' = ['1s', '5s']\nconsumer.max_ack_pending = [64, 1000]
+        [[variant]]\nname = 'today'\nbaseline = true\n'workers.count' = 9";
+    let names = |set| plan(text, set).cases.into_iter().map(|case| case.name).collect::<Vec<_>>();
+    assert_eq!(
+        names(&[]),
+        [
+            "today",
+            "ack_wait=1s max_ack_pending=64",
+            "ack_wait=1s max_ack_pending=1000",
+            "ack_wait=5s max_ack_pending=64",
+            "ack_wait=5s max_ack_pending=1000"
+        ]
+    );
+    let set = plan(text, &["consumer.ack_wait=1m30s", "consumer.backoff=[90s,2m]"]);
+    assert_eq!(set.cases.len(), 3);
+    assert!(set.cases[0].baseline && set.cases[0].scenario.workers.count == 9);
+    for case in set.cases {
+        let settings = case.scenario.consumer.settings();
+        assert_eq!((settings.ack_wait.as_secs(), settings.deadline(2).as_secs()), (90, 120));
+    }
+}
+
+#[test]
+fn units_read_as_the_nats_cli_reads_them() {
+    let read = scenario("load.payload = '2KB'\nload.drain = '1.5h'\nfailures.poison = '0.1%'");
+    assert_eq!(read.load.payload, Payload::Sized { min: Size(2048), max: Size(2048) });
+    assert_eq!(read.load.drain, Time(Duration::from_secs(5400)));
+    assert_eq!(read.failures.poison.0, 0.001);
+}
+
+#[test]
+fn clients_are_presets_whose_parts_can_be_set() {
+    let policy = |workers: &str| {
+        scenario(&format!("consumer.max_deliver = 4\n[workers]\n{workers}")).policy()
+    };
+    let shape = |workers| {
+        let policy = policy(workers);
+        (policy.prefetch, policy.concurrency, policy.heartbeats, policy.parks, policy.max_attempts)
+    };
+    assert_eq!(shape(""), (Prefetch::Adaptive, 16, true, true, Some(4)));
+    assert_eq!(shape("client = 'buffered'"), (Prefetch::Buffer(500), 1, false, false, None));
+    assert_eq!(shape("client = 'batch'"), (Prefetch::Batch(10), 1, false, false, None));
+    let changed = "client = 'batch'\nprefetch = 3\nheartbeats = true\ndead_letters = 'worker'";
+    assert_eq!(shape(changed), (Prefetch::Batch(3), 1, true, true, Some(4)));
+}
+
+#[test]
+fn a_resolved_scenario_means_the_same_after_a_round_trip() {
+    for client in ["ackwise", "buffered", "batch", "external"] {
+        let given = scenario(&format!("workers.client = '{client}'\nconsumer.max_deliver = 3"));
+        let stored: Scenario = serde_json::from_value(serde_json::json!(given.resolved())).unwrap();
+        assert_eq!(stored.validate(), Ok(()));
+        assert_eq!(stored.policy(), given.policy());
+        assert_eq!(stored.consumer.settings(), given.consumer.settings());
+    }
+}
+
+#[test]
+fn the_window_needed_follows_littles_law() {
+    let retries = "load.rate = 600\nhandler.time = '5ms'\nfailures.transient = 0.2\nworkers.retry_delays = ['1s']";
+    assert!((window_needed(&scenario(retries)).unwrap() - 600.0 * 0.256_25).abs() < 0.01);
+
+    // 0.1% poison at 1,200 a second, each held for half an hour.
+    let jam = scenario(
+        "load.rate = 1200\nhandler.time = 0\nfailures.poison = '0.1%'
+         workers.retry_delays = ['10m']\nworkers.max_attempts = 4",
+    );
+    assert!((window_needed(&jam).unwrap() - 2160.0).abs() < 0.01);
+    assert!(unsustainable(&jam).unwrap().contains("has 1000"));
+    assert!(
+        unsustainable(&scenario("workers.client = 'batch'\nfailures.poison = 0.01"))
+            .unwrap()
+            .contains("forever")
+    );
+    assert_eq!(unsustainable(&scenario("")), None);
+}
+
+const KEYS: &[&str] = &[
+    "seed",
+    "repeats",
+    "load",
+    "load.rate",
+    "load.warmup",
+    "load.duration",
+    "load.drain",
+    "load.backlog",
+    "load.messages",
+    "load.payload",
+    "load.stage",
+    "load.stage.0.rate",
+    "stream.replicas",
+    "stream.max_age",
+    "stream.max_bytes",
+    "stream.name",
+    "consumer.ack_wait",
+    "consumer.backoff",
+    "consumer.max_deliver",
+    "consumer.max_ack_pending",
+    "workers.count",
+    "workers.concurrency",
+    "workers.prefetch",
+    "workers.retry_delays",
+    "workers.max_attempts",
+    "workers.jitter",
+    "handler.time",
+    "handler.time.p99",
+    "failures.poison",
+    "failures.hang",
+    "failures.lost_ack",
+    "downstream.capacity",
+    "incident",
+    "expect.goodput",
+    "sweep",
+    "sweep.seed",
+    "variant",
+    "",
+    ".",
+    "é",
+];
+const VALUES: &[&str] = &[
+    "0",
+    "1",
+    "-1",
+    "7",
+    "4294967295",
+    "9223372036854775807",
+    "1e308",
+    "0.5",
+    "inf",
+    "true",
+    "''",
+    "'max'",
+    "'1ns'",
+    "'7d'",
+    "'9999y'",
+    "'100%'",
+    "'1KiB'",
+    "'99999999999PB'",
+    "'< 1'",
+    "[]",
+    "[0]",
+    "['1s', '7d']",
+    "{}",
+    "{ p50 = '1ns', p99 = '7d' }",
+    "{ mean = 0 }",
+    "{ min = 0, max = 9 }",
+    "[{ lasts = '7d', rate = 0, to = 1 }]",
+    "[{ kind = 'kill-workers', at = 0 }]",
+    "[{ name = 'é', seed = [] }]",
+    "1979-05-27",
+    "'é'",
+];
+
+proptest! {
+    #![proptest_config(seeded(1500))]
+
+    #[test]
+    fn any_keys_and_values_give_a_usable_plan_or_a_message(
+        lines in prop::collection::vec((prop::sample::select(KEYS), prop::sample::select(VALUES), any::<bool>()), 0..4)
+    ) {
+        let written = |on_line: bool| lines.iter().filter(move |line| line.2 == on_line).map(|(key, value, _)| format!("{key}={value}"));
+        let set: Vec<String> = written(true).collect();
+        let set: Vec<&str> = set.iter().map(String::as_str).collect();
+        match try_plan(&written(false).collect::<Vec<_>>().join("\n"), &set, Path::new("")) {
+            Ok(plan) => for case in plan.cases {
+                prop_assert!(window_needed(&case.scenario).is_none_or(|needed| needed >= 0.0));
+                prop_assert_eq!(case.scenario.resolved().validate(), Ok(()));
+            },
+            Err(message) => prop_assert!(message.contains("test.toml") || message.starts_with("--set"), "{}", message),
+        }
+    }
+}
