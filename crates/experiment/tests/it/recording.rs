@@ -158,7 +158,7 @@ fn redeliveries_are_split_by_cause_and_a_retry_is_late_from_when_it_was_due() {
 
 #[test]
 fn a_late_generator_makes_the_run_invalid_and_a_slow_server_does_not() {
-    let run = |late, latency| {
+    let run = |late: u64, latency: u64| {
         let mut recorder = recorder("");
         recorder.sent(2_000 * MS, late * MS);
         recorder.blocked(5_000 * MS);

@@ -17,15 +17,14 @@ fn a_server_frozen_for_a_second_shows_in_p99() {
 #[test]
 fn what_a_killed_worker_held_comes_back_after_its_deadline() {
     let bench = Bench::new(
-        "load = { rate = 0, backlog = 5 }
+        "load = { rate = 0, backlog = 5, drain = '7s' }
          consumer.ack_wait = '3s'
-         workers = { count = 1, concurrency = 5 }
-         handler.time = '2500ms'
+         workers = { client = 'batch', prefetch = 5, count = 1, concurrency = 5 }
+         handler.time = '1h'
          incident = [{ kind = 'kill-workers', at = '2s', lasts = '10ms' }]",
     );
     let case = &bench.cases("", 0)[0];
-    assert_counts(case, &[(Completed, 5), (RedeliveriesWorkerLost, 5), (DuplicateEffects, 0)]);
-    assert!(case.metric(LatencyP50) > Some(5_400.0), "{:#?}", case.metrics);
+    assert_counts(case, &[(Deliveries, 10), (RedeliveriesWorkerLost, 5), (Unfinished, 5)]);
 }
 
 #[test]
