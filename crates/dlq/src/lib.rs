@@ -43,6 +43,7 @@ mod service;
 mod store;
 mod stored;
 mod text;
+mod undeliverable;
 
 pub use audit::AuditRecord;
 pub use drain::{Job, Replay, Report};

@@ -13,6 +13,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
+/// The consumer sequence in a made-up ack. The server finds the message by its stream sequence,
+/// but does not save an ack whose consumer sequence is under the floor.
+const ANY_DELIVERY: i64 = i64::MAX;
+
 /// The dead-letter stream of one source stream. Clones are cheap and share one publishing window.
 #[derive(Clone, Debug)]
 pub struct DeadLetters(pub(crate) Arc<Store>);
@@ -139,6 +143,13 @@ impl Store {
     pub(crate) async fn info(&self) -> Result<StreamInfo, Error> {
         let parts = json!({ "subjects_filter": self.subjects.all_parts() });
         self.api.call(&format!("STREAM.INFO.{}", self.name), &parts).await
+    }
+
+    /// Acks a message that this process was never sent.
+    pub(crate) async fn ack_original(&self, consumer: &str, sequence: u64) -> Result<(), Error> {
+        let ack = format!("$JS.ACK.{}.{consumer}.1.{sequence}.{ANY_DELIVERY}.0.0", self.source);
+        let sent = self.api.client.publish(ack, bytes::Bytes::new()).await;
+        sent.map_err(|cause| Error::no_answer("acking", cause))
     }
 
     /// The most bytes, headers included, that one stored message can have.

@@ -55,6 +55,15 @@ impl Api {
         stream: &str,
         which: Which<'_>,
     ) -> Result<Option<StoredMessage>, Error> {
+        Ok(self.get_raw(stream, which).await?.map(|(message, _)| message))
+    }
+
+    /// Like [`get`](Self::get), with the header block as it is stored.
+    pub(crate) async fn get_raw(
+        &self,
+        stream: &str,
+        which: Which<'_>,
+    ) -> Result<Option<(StoredMessage, Vec<u8>)>, Error> {
         let request = format!("STREAM.MSG.GET.{stream}");
         let message = match self.ask(&request, &which).await? {
             Answer { error: Some(error), .. } => {
@@ -64,13 +73,15 @@ impl Api {
             Answer { .. } => return Err(Error::no_answer(&request, "the answer was empty")),
         };
         let decode = |text| BASE64_STANDARD.decode(text).map_err(|e| Error::no_answer(&request, e));
-        Ok(Some(StoredMessage {
+        let block = decode(message.hdrs)?;
+        let message = StoredMessage {
             subject: message.subject.into(),
             sequence: message.seq,
             time: message.time,
-            headers: parse_headers(&decode(message.hdrs)?),
+            headers: parse_headers(&block),
             payload: decode(message.data)?.into(),
-        }))
+        };
+        Ok(Some((message, block)))
     }
 }
 

@@ -17,7 +17,6 @@ use crate::{DeadLetters, Error, Letter, Options, Reason, StreamSettings, Via, pr
 use async_nats::HeaderName;
 use async_nats::jetstream::Context;
 use async_nats::jetstream::stream::RetentionPolicy;
-use bytes::Bytes;
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -28,9 +27,6 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 const RESTART_PAUSE: Duration = Duration::from_millis(500);
-/// The consumer sequence in a made-up ack. The server finds the message by its stream sequence,
-/// but does not save an ack whose consumer sequence is under the floor.
-const ANY_DELIVERY: i64 = i64::MAX;
 const BACKLOG: u64 = 256;
 const SECONDS_BETWEEN_WARNINGS: i64 = 5;
 
@@ -312,10 +308,7 @@ impl Shared {
         }
         if source.needs_clearing && !is_gone {
             // If this ack is lost, the next sweep of a work queue sends it again.
-            let (stream, sequence) = (&store.source, letter.origin.sequence);
-            let ack = format!("$JS.ACK.{stream}.{}.1.{sequence}.{ANY_DELIVERY}.0.0", self.consumer);
-            let sent = store.api.client.publish(ack, Bytes::new()).await;
-            sent.map_err(|cause| Error::no_answer("acking", cause))?;
+            store.ack_original(&self.consumer, letter.origin.sequence).await?;
         }
         Ok(())
     }
