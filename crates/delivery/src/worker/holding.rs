@@ -140,10 +140,11 @@ impl<T: Clone> Worker<T> {
 
     fn release_stalled(&mut self, now: Nanos, waited: Nanos) {
         let free = self.free_slots();
-        // Slots are free and nothing starts: handlers that never yield have taken every thread.
-        self.pulling.wedged = free > 0 && waited >= self.handler_timeout;
+        let reviews = &mut self.pulling.unstarted_reviews;
+        let is_unstarted = free > 0 && waited >= self.handler_timeout;
+        *reviews = if is_unstarted { reviews.saturating_add(1) } else { 0 };
         self.release_held(now, |worker, place, id| {
-            worker.pulling.wedged || (place >= free && !worker.is_last_attempt(id))
+            worker.is_wedged() || (place >= free && !worker.is_last_attempt(id))
         });
     }
 

@@ -135,7 +135,7 @@ impl<T: Clone> Worker<T> {
 
     /// The next message to run a handler on, if a slot is free. Its timeout starts now.
     pub fn poll_start(&mut self, now: Nanos) -> Option<(DeliveryId, T)> {
-        self.pulling.wedged = false;
+        self.pulling.unstarted_reviews = 0;
         if self.table.running() >= self.policy.concurrency {
             return None;
         }
@@ -239,6 +239,13 @@ impl<T: Clone> Worker<T> {
     /// The messages that wait for a handler.
     pub fn held(&self) -> usize {
         self.held.len()
+    }
+
+    /// Whether slots are free and nothing starts, as when handlers that never yield have taken
+    /// every thread. The worker then pulls nothing until [`poll_start`](Self::poll_start) is called.
+    pub fn is_wedged(&self) -> bool {
+        // At one review, the slot may have become free only just now.
+        self.pulling.unstarted_reviews >= 2
     }
 
     /// The slots with no handler.

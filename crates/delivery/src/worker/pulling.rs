@@ -24,8 +24,8 @@ const SUBJECT_BYTES: u64 = 16 << 10;
 pub(super) struct Pulling {
     pub(super) credit: Credit,
     pub(super) limits: PullLimits,
-    /// Whether the driver has stopped starting handlers although slots are free.
-    pub(super) wedged: bool,
+    /// Reviews in a row that found a free slot and a message that had waited very long for it.
+    pub(super) unstarted_reviews: u8,
     /// When a pull last left or a message last came.
     pub(super) last_activity: Nanos,
     suspended: bool,
@@ -99,8 +99,8 @@ impl<T: Clone> Worker<T> {
     }
 
     pub(super) fn next_pull(&mut self, now: Nanos) -> Option<Pull> {
-        let Pulling { suspended, wedged, paused_until, limits, .. } = self.pulling;
-        if suspended || wedged || now < paused_until || self.shutdown.is_some() {
+        let Pulling { suspended, paused_until, limits, .. } = self.pulling;
+        if suspended || self.is_wedged() || now < paused_until || self.shutdown.is_some() {
             return None;
         }
         let (batch, expires) = match self.policy.prefetch {

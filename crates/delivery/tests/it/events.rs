@@ -205,6 +205,9 @@ proptest! {
         }
         // Its open pulls get no answer at all.
         referee.pulls.clear();
+        if referee.worker.is_wedged() {
+            referee.start();
+        }
         for _ in 0..2 {
             apply(&mut referee, Event::Connect);
             referee.wait(35_000 * MS);

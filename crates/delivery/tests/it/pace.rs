@@ -93,3 +93,30 @@ fn messages_pulled_for_a_handler_that_has_turned_slow_are_handed_back() {
     assert!(endings.all(|ending| ending == Ending::HandedBack));
     assert_eq!(referee.pulls.len(), 2, "it must not fetch them straight back");
 }
+
+#[test]
+fn a_slot_that_a_timeout_has_just_freed_goes_to_the_last_attempt_that_waited_for_it() {
+    let policy = Policy { handler_timeout: ms(1250), ..slots(1) };
+    let consumer = ConsumerSettings { max_deliver: Some(2), ..ConsumerSettings::default() };
+    let mut referee = Referee::new(policy, consumer);
+    referee.act();
+    referee.arrive(1, 10);
+    referee.start();
+    referee.arrive(2, 10);
+    referee.wait(1250 * MS);
+    assert_eq!((referee.cancelled.len(), referee.parking.len()), (1, 0));
+    assert!(referee.start());
+}
+
+#[test]
+fn a_worker_whose_threads_are_all_taken_hands_back_and_pulls_only_once_one_is_free() {
+    let policy = Policy { handler_timeout: ms(100), ..slots(1) };
+    let mut referee = Referee::new(policy, ConsumerSettings::default());
+    referee.act();
+    referee.arrive(1, 10);
+    referee.wait(60_000 * MS);
+    assert_eq!(referee.accounts[0].ending.unwrap().1, Ending::HandedBack);
+    assert!(referee.worker.is_wedged() && referee.pulls.len() == 1);
+    referee.start();
+    assert_eq!(referee.pulls.len(), 2);
+}
