@@ -2,6 +2,7 @@
 
 use crate::{ConsumerConfig, Error};
 use ackwise_delivery::{ConsumerSettings, MAX_ATTEMPTS_METADATA_KEY, Policy, PullLimits};
+use ackwise_dlq::check_name;
 use async_nats::jetstream::Context;
 use async_nats::jetstream::consumer::{AckPolicy, Config, Info};
 use jiff::{SignedDuration, Timestamp};
@@ -60,14 +61,8 @@ pub(crate) struct Reading {
 
 impl Address {
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let is_special = |c: char| c.is_whitespace() || c.is_control() || ".*>/\\".contains(c);
-        match [&self.stream, &self.consumer].iter().find(|n| n.is_empty() || n.contains(is_special))
-        {
-            Some(name) => {
-                Err(Error::Invalid(format!("{name:?} is not a valid stream or consumer name")))
-            }
-            None => Ok(()),
-        }
+        let checked = check_name(&self.stream).and_then(|()| check_name(&self.consumer));
+        checked.map_err(|error| Error::Invalid(error.to_string()))
     }
 
     pub(crate) async fn read(&self) -> Result<Reading, Error> {

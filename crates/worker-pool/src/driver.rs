@@ -132,6 +132,8 @@ impl Driver {
             if message.reply.is_some() {
                 if let Some((job, delivery)) = Job::delivered(message, at) {
                     self.failed_pulls = 0;
+                    self.monitor.last_sequence =
+                        self.monitor.last_sequence.max(job.stream_sequence());
                     state.observers.tell(|observer| observer.arrived(&job));
                     state.worker.handle_message(state.now, job, delivery);
                 }

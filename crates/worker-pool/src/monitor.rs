@@ -5,8 +5,10 @@ use crate::consumer::{Address, Reading};
 use crate::slots::State;
 use crate::{Builder, Error};
 use ackwise_delivery::ConsumerSettings;
+use ackwise_dlq::DeadLetters;
 use async_nats::Client;
 use async_nats::connection::State as Connection;
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use std::sync::atomic::Ordering::Relaxed;
@@ -21,6 +23,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const TROUBLE_PAUSE: Duration = Duration::from_secs(1);
 /// A cluster node that has just started can deny a consumer that exists.
 const CLUSTER_DOUBT: Duration = Duration::from_secs(15);
+/// How many sound messages in a row end the search for one that breaks the connection.
+const SEARCH_PATIENCE: u32 = 32;
 
 pub(crate) struct Monitor {
     address: Address,
@@ -33,6 +37,11 @@ pub(crate) struct Monitor {
     connects: u64,
     is_connected: bool,
     look_at: Instant,
+
+    dead_letters: Option<DeadLetters>,
+    search: Option<BoxFuture<'static, ()>>,
+    /// The highest stream sequence that has arrived.
+    pub(crate) last_sequence: u64,
 
     requests: FuturesUnordered<BoxFuture<'static, Result<Reading, Error>>>,
     last_asked: Instant,
@@ -58,6 +67,9 @@ impl Monitor {
             connects: client.statistics().connects.load(Relaxed),
             is_connected: true,
             look_at: reading.answered,
+            dead_letters: settings.dead_letters.clone(),
+            search: None,
+            last_sequence: 0,
             requests: FuturesUnordered::new(),
             last_asked: reading.asked,
             newest: reading.asked,
@@ -99,6 +111,7 @@ impl Monitor {
                 self.ask(at);
             }
         }
+        self.search.take_if(|search| search.poll_unpin(cx).is_ready());
         while let Poll::Ready(Some(answer)) = self.requests.poll_next_unpin(cx) {
             self.take_answer(answer, state)?;
         }
@@ -117,9 +130,23 @@ impl Monitor {
             tracing::info!("connected again");
             state.worker.handle_connected(state.now);
             self.pause = FIRST_PAUSE;
+            self.search_undeliverable();
         } else {
             tracing::info!("the connection is down; running handlers go on");
         }
+    }
+
+    /// A malformed message may be what ended the last connection.
+    fn search_undeliverable(&mut self) {
+        let Some(dead_letters) = self.dead_letters.clone() else { return };
+        let (consumer, suspect) = (self.address.consumer.clone(), self.last_sequence + 1);
+        self.search = Some(Box::pin(async move {
+            match dead_letters.park_undeliverable(&consumer, suspect, SEARCH_PATIENCE).await {
+                Ok(0) => {}
+                Ok(count) => tracing::warn!("parked {count} with a malformed subject or header"),
+                Err(error) => tracing::debug!("could not search for malformed messages: {error}"),
+            }
+        }));
     }
 
     fn ask(&mut self, at: Instant) {

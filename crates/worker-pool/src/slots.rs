@@ -100,7 +100,9 @@ impl State {
             Some(since) if self.now - since < OVERDUE => return,
             _ => 1,
         };
-        let wanted = wanted.min(self.worker.held()).min(self.worker.free_slots());
+        // A wedged worker holds nothing, and waits for a runner to show that threads are free again.
+        let waiting = self.worker.held().max(self.worker.is_wedged().into());
+        let wanted = wanted.min(waiting).min(self.worker.free_slots());
         // A lone task wakes no other thread, so nobody would watch the socket and the timers while
         // it computes. A spare runner wakes one.
         let spare = usize::from(wanted > self.searching && self.wary_starts > 0);

@@ -1,8 +1,10 @@
 //! Handlers, processes and servers that fail.
 
-use crate::support::{CONSUMER, Rig, ms, patient, start, succeeds, text, until};
-use ackwise_worker_pool::{ConsumerConfig, Ending, Error, ParkReason, Verdict};
+use crate::support::{CONSUMER, Rig, connect, ms, patient, start, succeeds, text, until};
+use ackwise_worker_pool::{ConsumerConfig, Ending, Error, ParkReason, Pool, Verdict};
+use std::collections::BTreeSet;
 use std::future::pending;
+use std::io::{BufRead, BufReader, Write};
 use std::sync::Arc;
 
 #[tokio::test]
@@ -124,4 +126,40 @@ async fn a_closed_connection_ends_the_pool() {
     until(async || rig.info().await.num_waiting > 0).await;
     rig.jetstream.client().drain().await.unwrap();
     assert!(matches!(pool.end().await.0, Err(Error::Closed)));
+}
+
+/// Publishes with a header block that async-nats would not write.
+fn publish_raw(rig: &Rig, subject: &[u8], headers: &[u8], payload: &str) {
+    let block = [b"NATS/1.0\r\n", headers, b"\r\n\r\n"].concat();
+    let sizes = format!(" {} {}\r\n", block.len(), block.len() + payload.len());
+    let hello = b"CONNECT {\"headers\":true,\"verbose\":false}\r\nHPUB ";
+    let request = [hello, subject, sizes.as_bytes(), &block, payload.as_bytes(), b"\r\nPING\r\n"];
+    let mut socket = std::net::TcpStream::connect(rig.sandbox.nodes()[0].address()).unwrap();
+    socket.write_all(&request.concat()).unwrap();
+    assert!(BufReader::new(socket).lines().any(|line| line.unwrap() == "PONG"));
+}
+
+#[tokio::test]
+async fn messages_that_break_the_connection_are_parked_and_the_rest_get_through() {
+    let rig = Rig::with(ConsumerConfig { ack_wait: ms(300), ..Default::default() }).await;
+    publish_raw(&rig, b"jobs.new", b"Name: folded\r\n line", "good");
+    publish_raw(&rig, b"jobs.new", b"Name: Andr\xe9", "latin-1");
+    publish_raw(&rig, b"jobs.new", b"Ackwise-Raw-Header: eA==", "good");
+    publish_raw(&rig, b"jobs.new", b"no colon", "no colon");
+    publish_raw(&rig, b"jobs.\xff", b"A: b", "subject");
+    publish_raw(&rig, b"jobs.new", b"A: b", "good");
+    until(async || rig.info().await.num_pending == 6).await;
+
+    let own_connection = connect(rig.sandbox.urls()).await;
+    let builder = Pool::builder(&own_connection, "JOBS", CONSUMER).max_attempts(10_000);
+    let pool = start(builder, succeeds).await;
+    rig.drained().await;
+    let (_, events) = pool.stop().await;
+    let run: BTreeSet<_> = events.ended.iter().map(|ended| ended.0.stream_sequence()).collect();
+    assert_eq!(run, [1, 3, 6].into());
+    let mut entries = rig.dead_letters().await;
+    entries.sort_by_key(|entry| entry.letter.origin.sequence);
+    assert!(entries.iter().all(|entry| entry.letter.reason.as_str() == "undeliverable"));
+    let payloads: Vec<_> = entries.iter().map(|entry| &entry.letter.payload).collect();
+    assert_eq!(payloads, ["latin-1", "no colon", "subject"]);
 }

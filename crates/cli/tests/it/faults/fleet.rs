@@ -106,7 +106,7 @@ impl Fleet {
     pub(super) async fn strike(&mut self, fault: Fault, draws: &mut Xoshiro256PlusPlus) {
         let streams = LANES.map(|(stream, _)| stream);
         let own_streams = streams
-            .map(|s| [ackwise_dlq::stream_name(s), format!("ACKWISE_ADVISORIES_{CONSUMER}@{s}")]);
+            .map(|s| [ackwise_dlq::stream_name(s), ackwise_dlq::advisory_stream_name(s, CONSUMER)]);
         match fault {
             Fault::KillWorker | Fault::ReplaceWorker => {
                 let mut worker = self.workers.swap_remove(draws.random_range(0..WORKERS));
