@@ -176,3 +176,36 @@ async fn a_deleted_consumer_ends_the_worker_with_an_error() {
     api(&js, "CONSUMER.DELETE.ORDERS.ship", json!({})).await;
     worker.exits(3).says("consumer ship of stream ORDERS has been deleted");
 }
+
+#[tokio::test]
+async fn the_documented_role_is_enough_to_retry_park_and_guard() {
+    let page = include_str!("../../../../docs/worker-pool.md");
+    let role = page.split_once("```hcl").unwrap().1.split_once("```").unwrap().0;
+    let users = "{user: admin, password: a}, {user: worker, password: w, permissions: $WORKER}";
+    let server = testing::server_with(&format!(
+        "{role}\nauthorization {{ users: [{users}] }}\nno_auth_user: admin"
+    ));
+    let js = orders(&server.url(), json!({})).await;
+    let work = |more: &str| {
+        let options =
+            "--until-empty --idempotent --key-json /id --max-attempts 2 --retry-delays 10ms";
+        ackwise(&format!("work ORDERS shipping -s {} {options} {more} -- grep good", server.url()))
+    };
+    work("--create").exits(0);
+    for id in ["good", "good", "bad"] {
+        js.publish("orders.new", json!({ "id": id }).to_string().into())
+            .await
+            .unwrap()
+            .await
+            .unwrap();
+    }
+    let ran = work("--user worker --password w").exits(0);
+    assert!(!ran.says("Completed 2, retried 1, parked 1").holds("Violation"), "{ran:#?}");
+}
+
+#[test]
+fn the_documented_worker_is_the_example_that_is_compiled() {
+    let page = include_str!("../../../../docs/worker-pool.md");
+    let worker = page.split_once("```rust").unwrap().1.split_once("```").unwrap().0;
+    assert!(include_str!("../../../worker-pool/examples/worker.rs").ends_with(worker));
+}
