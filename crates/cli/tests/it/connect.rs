@@ -137,9 +137,11 @@ fn tls_checks_the_server_and_shows_a_client_certificate() {
         Command::new("openssl").args(request.split_whitespace()).current_dir(&folder).exits(0);
     }
     let at = folder.path().display();
-    let server = testing::server_with(&format!(
-        r#"tls {{ cert_file: "{at}/server.pem", key_file: "{at}/server.key", ca_file: "{at}/ca.pem", verify: true, timeout: 60 }}"#
-    ));
+    let tls = format!(
+        "cert_file: '{at}/server.pem', key_file: '{at}/server.key', ca_file: '{at}/ca.pem', \
+         verify: true, timeout: 60"
+    );
+    let server = testing::server_with(&format!("tls {{ {tls} }}"));
     let run = |server: &Sandbox, ca: &str| {
         let options = format!("--tlsca {ca} --tlscert client.pem --tlskey client.key");
         probe_at(server, &options).current_dir(&folder).exits(3)
@@ -149,6 +151,10 @@ fn tls_checks_the_server_and_shows_a_client_certificate() {
     probe_at(&server, "--tlsca ca.pem").current_dir(&folder).exits(3).says("cannot connect");
 
     run(&server, "ca.pem").says(REACHED);
+    if server.version().minor >= 11 {
+        let silent = testing::server_with(&format!("tls {{ {tls}, handshake_first: true }}"));
+        run(&silent, "ca.pem --tlsfirst").says(REACHED);
+    }
     let ca = fs::read_to_string(folder.path().join("ca.pem")).unwrap();
     fs::write(folder.path().join("ca.pem"), format!("A title\n{ca}").replace('\n', "\r\n"))
         .unwrap();
@@ -200,6 +206,18 @@ fn a_context_saved_by_the_nats_cli_works() {
     let add = format!("context add prod --select -s {} --user ops --password secret", server.url());
     Command::new("nats").args(add.split(' ')).env("XDG_CONFIG_HOME", home.path()).exits(0);
     reaches(probe("").env("XDG_CONFIG_HOME", home.path()));
+}
+
+#[test]
+fn requests_and_replies_use_the_given_prefixes() {
+    let server = testing::server_with(
+        "jetstream { domain: hub }\nauthorization { timeout: 60, users: [\
+         { user: ops, password: p, permissions: { subscribe: ['mine.>'] } }] }",
+    );
+    let probe = |options| probe_at(&server, &format!("--user ops --password p {options}"));
+    reaches(&mut probe("--inbox-prefix mine --js-api-prefix $JS.hub.API"));
+    assert!(!probe("--inbox-prefix mine --js-api-prefix other.API").exits(3).holds(REACHED));
+    probe("").exits(3).says("lacks a permission").says("_INBOX");
 }
 
 #[test]

@@ -112,6 +112,17 @@ async fn serve_parks_exports_metrics_and_catches_up_after_a_kill() {
 }
 
 #[tokio::test]
+async fn the_commands_in_the_docs_work() {
+    let (server, js) = with_parked(3).await;
+    consumer(&js, "shipping").await;
+    let page = std::fs::read_to_string("../../docs/dead-letters.md").unwrap();
+    for arguments in page.lines().filter_map(|line| line.strip_prefix("ackwise dlq ")) {
+        dlq(&server, arguments).exits(0);
+    }
+    assert_eq!((count(&js, "ORDERS").await, count(&js, DLQ).await), (2, 1));
+}
+
+#[tokio::test]
 async fn mistakes_are_named() {
     let (server, js) = with_parked(1).await;
     for (arguments, code, cause) in [

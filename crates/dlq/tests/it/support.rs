@@ -152,8 +152,7 @@ impl Rig {
     pub(crate) async fn parked(&self, sequences: RangeInclusive<u64>) -> DeadLetters {
         let dead_letters = self.open().await;
         let sequences: Vec<_> = sequences.collect();
-        // More than thirty futures at once would be polled in no fixed order.
-        for some in sequences.chunks(30) {
+        for some in sequences.chunks(500) {
             try_join_all(some.iter().map(|n| dead_letters.park(letter(*n)))).await.unwrap();
         }
         dead_letters
