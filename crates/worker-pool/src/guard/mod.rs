@@ -6,7 +6,7 @@ mod record;
 use crate::{Error, Failure};
 use ackwise_dlq::printable;
 use async_nats::Client;
-use async_nats::jetstream::{Context, kv};
+use async_nats::jetstream::{Context, kv, stream};
 use claim::Claim;
 use futures_util::FutureExt;
 use record::token;
@@ -159,20 +159,22 @@ async fn create(
             source.map_err(|e| Error::no_answer(request, e))?.cached_info().config.num_replicas
         }
     };
-    let config = kv::Config {
-        bucket: options.bucket.clone(),
-        description: "Business keys whose side effect is running or done".into(),
-        history: 1,
+    // The stream that `create_key_value` would make; that call cannot read a 2.9 server's account.
+    let config = stream::Config {
+        name: format!("KV_{}", options.bucket),
+        description: Some("Business keys whose side effect is running or done".into()),
+        subjects: vec![format!("$KV.{}.>", options.bucket)],
+        max_messages_per_subject: 1,
         max_age: options.remember_for,
         num_replicas,
+        discard: stream::DiscardPolicy::New,
+        allow_rollup: true,
+        allow_direct: true,
+        deny_delete: true,
         ..Default::default()
     };
-    match jetstream.create_key_value(config).await {
-        Ok(store) => Ok(store),
-        // Another worker may have been first.
-        Err(cause) => {
-            let found = jetstream.get_key_value(&options.bucket).await;
-            found.map_err(|_| Error::no_answer(request, cause))
-        }
-    }
+    // If this fails, another worker may have been first.
+    let refusal = jetstream.create_stream(config).await.err().map(|cause| cause.to_string());
+    let found = jetstream.get_key_value(&options.bucket).await;
+    found.map_err(|cause| Error::no_answer(request, refusal.unwrap_or(cause.to_string())))
 }
