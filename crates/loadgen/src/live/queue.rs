@@ -5,7 +5,7 @@ use super::error::{Doing, Error};
 use super::names::Names;
 use super::site::Site;
 use super::{api, checks, leftovers};
-use ackwise_delivery::ConsumerSettings;
+use ackwise_delivery::{ConsumerSettings, MAX_ATTEMPTS_METADATA_KEY};
 use ackwise_dlq::{Service, ServiceOptions};
 use ackwise_experiment::nanos;
 use ackwise_experiment::scenario::{DeadLetters, Discard, Scenario};
@@ -97,7 +97,7 @@ impl<'a> Queue<'a> {
     pub(super) async fn create_consumer(&self, clock: &Clock) -> Result<(), Error> {
         let (settings, Names { stream, consumer, .. }) = (self.settings(clock), &self.names);
         let limit = |limit: Option<u32>| limit.map_or(-1, i64::from);
-        let config = json!({
+        let mut config = json!({
             "durable_name": consumer,
             "deliver_policy": "all",
             "ack_policy": "explicit",
@@ -106,6 +106,11 @@ impl<'a> Queue<'a> {
             "max_deliver": limit(settings.max_deliver),
             "max_ack_pending": limit(settings.max_ack_pending),
         });
+        // As a pool does that creates its own consumer, so that the doctor sees the budget.
+        let policy = self.scenario.policy();
+        if let Some(budget) = policy.max_attempts.filter(|_| policy.parks && policy.heartbeats) {
+            config["metadata"] = json!({ MAX_ATTEMPTS_METADATA_KEY: budget.to_string() });
+        }
         let subject = format!("CONSUMER.DURABLE.CREATE.{stream}.{consumer}");
         let request = json!({ "stream_name": stream, "config": config });
         api::call(self.context, &subject, &request)
