@@ -119,6 +119,12 @@ impl From<&ConsumerSettings> for Settings {
 }
 
 impl Settings {
+    /// Each setting that differs, such as `ack_wait: 2s -> 30s`.
+    pub(crate) fn changes_to(&self, new: &Self) -> Vec<String> {
+        let pairs = self.pairs().into_iter().zip(new.pairs()).filter(|(old, new)| old != new);
+        pairs.map(|((key, old), (_, new))| format!("{key}: {old} -> {new}")).collect()
+    }
+
     /// Each setting's name and value.
     pub(crate) fn pairs(&self) -> [(&'static str, String); 4] {
         let limit = |limit: i64| u64::try_from(limit).map_or("unlimited".into(), count);

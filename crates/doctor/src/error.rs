@@ -26,6 +26,9 @@ pub enum Error {
         /// What came of it.
         cause: String,
     },
+    /// The caller asked the drill to stop.
+    #[error("the drill was interrupted")]
+    Interrupted,
     /// The operating system refused something.
     #[error(transparent)]
     Io(#[from] io::Error),

@@ -15,6 +15,7 @@
 
 mod case;
 mod diagnosis;
+pub mod drill;
 mod error;
 mod evidence;
 mod finding;

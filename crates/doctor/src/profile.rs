@@ -20,6 +20,10 @@ const STORAGE_OVERHEAD: u64 = 45;
 pub struct Profile {
     /// `STREAM > name`.
     pub title: String,
+    /// Its stream's name.
+    pub stream_name: Option<String>,
+    /// Its own name.
+    pub name: Option<String>,
     /// Its retry settings.
     pub settings: ConsumerSettings,
     /// Its whole configuration.
@@ -68,6 +72,8 @@ impl Profile {
         let mean_size = stored.and_then(|state| state.bytes.checked_div(state.messages));
         Ok(Self {
             title: whole.title(),
+            stream_name: case.identity.stream.map(Into::into),
+            name: case.identity.name.map(Into::into),
             settings,
             config: whole.config,
             stream: case.stream_config().cloned(),

@@ -79,9 +79,7 @@ impl Diagnosis {
 
 impl Recovery {
     fn between(then: &Diagnosed, now: &Diagnosed) -> Self {
-        let pairs = then.settings.iter().zip(&now.settings);
-        let pairs = pairs.flat_map(|(old, new)| old.pairs().into_iter().zip(new.pairs()));
-        let changes = pairs.filter(|(old, new)| old != new);
+        let settings = then.settings.as_ref().zip(now.settings.as_ref());
         let is_open = |one: &Diagnosed, code| {
             one.finding(code).is_some_and(|finding| finding.severity > Severity::Note)
         };
@@ -121,9 +119,7 @@ impl Recovery {
             .filter(|deliveries| *deliveries > 0 || queue == Some(0))
             .map(|_| now.finding(Code::RedeliveryGrowing).is_none());
         Self {
-            changes: changes
-                .map(|((key, old), (_, new))| format!("{key}: {old} -> {new}"))
-                .collect(),
+            changes: settings.map(|(old, new)| old.changes_to(new)).unwrap_or_default(),
             checks: vec![
                 check("backlog-draining", drains, backlog),
                 check("window-headroom", has_headroom, window),

@@ -5,6 +5,7 @@ mod compare;
 mod completions;
 mod dlq;
 mod doctor;
+mod drill;
 mod init;
 mod leftovers;
 mod predict;
@@ -34,6 +35,7 @@ pub(crate) enum Command {
     // Diagnosing
     Doctor(doctor::Args),
     Init(init::Args),
+    Drill(drill::Args),
 
     // Dead letters
     Dlq(dlq::Args),
@@ -54,6 +56,7 @@ impl Command {
             Self::Completions(args) => completions::run(&args),
             Self::Dlq(args) => dlq::run(args),
             Self::Doctor(args) => block_on(doctor::run(args)),
+            Self::Drill(args) => block_on(drill::run(args)),
             Self::Init(args) => block_on(init::run(args)),
             Self::Leftovers(args) => block_on(leftovers::run(args)),
             Self::Predict(args) => predict::run(&args),

@@ -4,7 +4,10 @@
 mod connect;
 mod dlq;
 mod dlq_permissions;
+mod doctor;
+mod drill;
 mod faults;
+mod init;
 mod publish;
 mod run;
 mod support;

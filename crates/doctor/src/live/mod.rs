@@ -83,8 +83,7 @@ impl Observation {
         let before = Look::take(context, scope).await;
         let start = Instant::now();
         if before.consumers.is_empty() {
-            survey.gaps = before.gaps.clone();
-            return Ok(Self { replies: [before.replies(), json!({})], survey });
+            return Ok(before.into());
         }
         let first = api::read(&before.replies())?;
         let second_look = async {
@@ -105,6 +104,11 @@ impl Observation {
         survey.lists_captures = after.add_related_streams(context, scope).await;
         survey.gaps = after.gaps.clone();
         Ok(Self { replies: [before.replies(), after.replies()], survey })
+    }
+
+    /// Takes one snapshot, which is enough for settings.
+    pub async fn once(context: &Context, scope: Scope<'_>) -> Result<Self, Error> {
+        Ok(Look::take(context, scope.check()?).await.into())
     }
 
     /// Refuses what [`take`](Self::take) would, with no server.
@@ -134,6 +138,13 @@ impl Observation {
         let mut saved = api::read(&self.replies[0])?;
         saved.append(api::read(&self.replies[1])?);
         Ok(Evidence { saved, survey: self.survey.clone() })
+    }
+}
+
+impl From<Look> for Observation {
+    fn from(look: Look) -> Self {
+        let replies = [look.replies(), json!({})];
+        Self { replies, survey: Survey { gaps: look.gaps, ..Survey::default() } }
     }
 }
 
