@@ -9,6 +9,8 @@ const MOST_ROWS: usize = 2_000_000;
 const PREVIEW: usize = 200;
 const LONGEST_NANOS: f64 = 7.0 * 24.0 * 3600e9;
 const SUMMARY_LABELS: [&str; 6] = ["total", "grand total", "sum", "average", "mean", "median"];
+/// What scripts and spreadsheets write in place of a number.
+const NO_VALUE: [&str; 8] = ["nan", "inf", "infinity", "n/a", "#n/a", "na", "null", "none"];
 const DURATION_WORDS: [&str; 5] = ["duration", "latency", "elapsed", "took", "runtime"];
 
 struct Row {
@@ -37,7 +39,14 @@ pub(super) fn parse(text: &str, options: &Samples) -> Result<Vec<Nanos>, String>
     let mut rows = rows(text, separator(text));
     let preview: Vec<Row> = rows.by_ref().take(PREVIEW).collect();
     let first = preview.iter().position(Row::has_value).ok_or("it holds no durations")?;
-    let header = preview[..first].last();
+    // A first measurement that is missing or damaged must not pass for the header.
+    let heads_values = |row: &Row| {
+        let mut columns = preview[first].cells.iter().zip(&row.cells);
+        columns.any(|(below, cell)| is_value(below) && is_heading(cell))
+    };
+    let header = preview[..first].iter().rposition(heads_values);
+    let first = header.map_or(first, |header| header + 1);
+    let header = header.map(|header| &preview[header]);
     let column = pick_column(header, &preview[first..], options.column.as_deref())?;
     let heading = header.map_or("", |header| header.cell(column)).to_owned();
     let unit = match &options.unit {
@@ -142,6 +151,15 @@ fn is_value(cell: &str) -> bool {
     let (number, unit) = split_unit(cell);
     let numeric = [',', '.'].iter().any(|&mark| read_number(number, mark).is_some());
     numeric && (unit.is_empty() || unit_nanos(unit).is_some()) || duration::parse(cell).is_ok()
+}
+
+fn is_heading(cell: &str) -> bool {
+    let word = cell.trim_start_matches('-').to_lowercase();
+    let is_error = word.starts_with('#') && word.ends_with(['!', '?']);
+    word.contains(char::is_alphabetic)
+        && !is_error
+        && !word.starts_with(char::is_numeric)
+        && !NO_VALUE.contains(&word.as_str())
 }
 
 fn unit_nanos(unit: &str) -> Option<f64> {

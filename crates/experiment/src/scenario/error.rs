@@ -86,7 +86,7 @@ impl ScenarioError {
     /// Points at the key, where the file has it under `within` or at the top.
     pub(super) fn at_key(source: &Source, within: &str, invalid: &Invalid) -> Self {
         let set = source.overrides.iter().rev().find(|text| {
-            let key = text.split('=').next().unwrap_or_default().trim();
+            let key = text.split('=').next().unwrap_or_default().trim().to_lowercase();
             let (key, blamed) = (format!("{key}."), format!("{}.", invalid.key));
             key.starts_with(&blamed) || blamed.starts_with(&key)
         });
@@ -112,9 +112,10 @@ impl ScenarioError {
 /// How many parts of a dotted key the file has, and where the last of them is.
 fn locate(value: &DeValue<'_>, key: &str) -> Option<(usize, Range<usize>)> {
     let children: Vec<_> = match value {
-        DeValue::Table(table) => {
-            table.iter().map(|(name, child)| (name.to_string(), name.span(), child)).collect()
-        }
+        DeValue::Table(table) => table
+            .iter()
+            .map(|(name, child)| (name.get_ref().to_lowercase(), name.span(), child))
+            .collect(),
         DeValue::Array(items) => items
             .iter()
             .enumerate()

@@ -7,6 +7,7 @@ mod incident;
 mod load;
 mod overrides;
 mod plan;
+mod spelling;
 mod stream;
 mod tune;
 pub(crate) mod units;

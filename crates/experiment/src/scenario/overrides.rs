@@ -13,13 +13,13 @@ const FILE_KEYS: [&str; 5] =
 /// Reads `key=value`. Shells eat quotes, so strings need none.
 pub(super) fn parse(assignment: &str) -> Option<(String, Value)> {
     let (key, text) = assignment.split_once('=')?;
-    let (key, text) = (key.trim(), text.trim());
+    let (key, text) = (key.trim().to_lowercase(), text.trim());
     // A file typed on the command line is relative to the shell, not to the scenario.
     if FILE_KEYS.iter().any(|file| key.ends_with(file)) && !key.starts_with("sweep.") {
         let path = std::path::absolute(text.trim_matches('"')).ok()?;
-        return Some((key.to_owned(), path.to_string_lossy().into()));
+        return Some((key, path.to_string_lossy().into()));
     }
-    Some((key.to_owned(), loose_value(text)))
+    Some((key, loose_value(text)))
 }
 
 fn loose_value(text: &str) -> Value {

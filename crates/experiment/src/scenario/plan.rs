@@ -1,7 +1,7 @@
 //! From a scenario file to its cases.
 
 use super::overrides::{self, Overrides};
-use super::{Invalid, Scenario, ScenarioError};
+use super::{Invalid, Scenario, ScenarioError, spelling};
 use crate::inputs::Reader;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -69,6 +69,12 @@ impl Plan {
         let name = path.display().to_string();
         let text = ackwise_snapshot::text::read_file(path, LARGEST_FILE_MIB)
             .map_err(|error| ScenarioError::plain(format!("cannot read {name}: {error}")))?;
+        if text.trim().is_empty() {
+            return Err(ScenarioError::plain(format!(
+                "{name} is empty; `ackwise init` writes a scenario"
+            )));
+        }
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let folder = path.parent().unwrap_or(Path::new(""));
         Self::parse(Source { name, text, overrides: overrides.to_vec() }, folder)
     }
@@ -76,11 +82,9 @@ impl Plan {
     /// Expands a scenario whose relative paths start from `folder`.
     pub fn parse(source: Source, folder: &Path) -> Result<Self, ScenarioError> {
         let blame = |within: &str, invalid| ScenarioError::at_key(&source, within, &invalid);
-        let mut top: Overrides = toml::from_str(&source.text)
+        let top: Overrides = toml::from_str(&source.text)
             .map_err(|error| ScenarioError::at_span(&source, error.message(), error.span()))?;
-        if let Some(key) = non_number(&top.clone().into()) {
-            return Err(blame("", Invalid::new(&key[1..], "write a finite number")));
-        }
+        let mut top = spelling::tidy_keys(top).map_err(|invalid| blame("", invalid))?;
         let mut sweep = match top.shift_remove("sweep") {
             Some(Value::Object(table)) => overrides::flatten(table, usize::MAX),
             Some(_) => return Err(blame("", Invalid::new("sweep", "write it as [sweep]"))),
@@ -127,23 +131,13 @@ fn build(document: &Value, case: &Overrides, set: &Overrides) -> Result<Scenario
     let mut document = document.clone();
     overrides::apply(&mut document, case)?;
     overrides::apply(&mut document, set)?;
+    spelling::tidy_choices(&mut document);
     let has = |pointer| document.pointer(pointer).is_some();
     if has("/load/stage") && (has("/load/rate") || has("/load/duration")) {
         let key = if has("/load/rate") { "load.rate" } else { "load.duration" };
         return Err(Invalid::new(key, "stages set the rate and the duration; remove this key"));
     }
     serde_path_to_error::deserialize(document).map_err(|error| Invalid::from_serde(&error))
-}
-
-/// The key of TOML's `inf` or `nan`, which would otherwise read as "not set".
-fn non_number(value: &Value) -> Option<String> {
-    let below = |key: &dyn std::fmt::Display, child| Some(format!(".{key}{}", non_number(child)?));
-    match value {
-        Value::Null => Some(String::new()),
-        Value::Object(table) => table.iter().find_map(|(key, child)| below(key, child)),
-        Value::Array(items) => items.iter().enumerate().find_map(|(i, child)| below(&i, child)),
-        _ => None,
-    }
 }
 
 fn variants(list: Option<Value>) -> Result<Vec<Draft>, Invalid> {

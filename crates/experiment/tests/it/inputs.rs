@@ -29,6 +29,8 @@ fn timings_read_the_same_however_they_were_saved() {
         "sep=;\nid;duration_ms\n1;12,5\n2;1500\n",
         "order\ttook (µs)\na\t12 500\nb\t1 500 000\n",
         "Handler timings,\nExported in March,\n,\nid,latency_ms\n1,12.5\n2,1500\nTotal,1512.5\n",
+        "request,duration_ms\na,\nb,12.5\nc,1500\n",
+        ",duration_ms\n0,12.5\n1,1500\n",
         "duration_ms\n12.5\nduration_ms\n1500\n",
     ] {
         assert_eq!(millis(saved), Ok(vec![12.5, 1500.0]), "{saved:?}");
@@ -42,6 +44,8 @@ fn ambiguous_timings_are_refused_with_the_cause() {
         ("queue_ms,work_ms\n1,2\n", r#"set `column` to one of "queue_ms", "work_ms""#),
         ("duration_ms\n\"1,500\"\n", "decimals or thousands"),
         ("duration_ms\n12\nslow\n", r#"line 3: "slow" is not a duration"#),
+        ("request,duration_ms\na,NaN\nb,1\n", r#"line 2: "NaN" is not a duration"#),
+        ("duration_ms\n#DIV/0!\n1\n", r##"line 2: "#DIV/0!" is not a duration"##),
         ("duration_ms\n-4\n", "negative"),
         ("", "no durations"),
     ] {

@@ -81,6 +81,21 @@ fn sweeps_multiply_and_set_wins_over_them() {
 }
 
 #[test]
+fn a_file_reads_the_same_in_any_letter_case_and_with_any_line_ends() {
+    let folder = tempfile::tempdir().unwrap();
+    let read = |text: &str| {
+        std::fs::write(folder.path().join("s.toml"), text).unwrap();
+        let plan = ackwise_experiment::scenario::Plan::read(&folder.path().join("s.toml"), &[]);
+        plan.map(|plan| plan.base).map_err(|error| error.to_string())
+    };
+    let clean = read("description = 'Mine'\n[workers]\nclient = 'batch'\n").unwrap();
+    assert_eq!(read("\u{feff}Description = 'Mine'\r[WORKERS]\r\nClient = 'Batch '"), Ok(clean));
+    assert!(read("[Load]\nRate = -1").unwrap_err().contains("s.toml:2:"));
+    assert!(read("seed = 1\nSeed = 2").unwrap_err().contains("set twice"));
+    assert!(read("\r\n").unwrap_err().contains("is empty"));
+}
+
+#[test]
 fn units_read_as_the_nats_cli_reads_them() {
     let read = scenario("load.payload = '2KB'\nload.drain = '1.5h'\nfailures.poison = '0.1%'");
     assert_eq!(read.load.payload, Payload::Sized { min: Size(2048), max: Size(2048) });

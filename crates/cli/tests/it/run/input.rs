@@ -21,7 +21,7 @@ fn bad_input_is_refused_before_a_server_is_looked_for() {
 
 #[test]
 fn a_missing_server_is_could_not_tell_and_no_download_is_kept_to() {
-    let bench = Bench::new("");
+    let bench = Bench::new("seed = 1");
     let mut command = bench.command("--no-download");
     command.env_remove("NATS_SERVER_BIN").env("PATH", "").env("HOME", bench.folder.path());
     command.env_remove("XDG_CACHE_HOME").exits(3).says("downloads are off");
