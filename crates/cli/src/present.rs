@@ -1,5 +1,4 @@
 //! How the measuring commands hand over an answer: a folder, a summary and an exit code.
-#![allow(dead_code)]
 
 mod folder;
 mod stored;
@@ -13,7 +12,7 @@ use ackwise_report::Page;
 use folder::Folder;
 use serde::Serialize;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// What standard output gets.
 #[derive(Clone, Copy, Debug, Default, clap::Args)]
@@ -87,18 +86,8 @@ impl Presenter {
         answer: &impl Serialize,
     ) -> Result<(), Failure> {
         let json = serde_json::to_string_pretty(answer)?;
-        let saved = self.folder.save(results, &page.html(Some(results)), Some(&json));
+        let saved = self.folder.save(results, &page.html(results, &question()), Some(&json));
         self.finish(page, answer, saved)
-    }
-
-    /// The folder.
-    pub(crate) fn folder(&self) -> &Path {
-        self.folder.path()
-    }
-
-    /// Writes a further file into the folder, and returns its path.
-    pub(crate) fn write(&self, name: &str, contents: &str) -> anyhow::Result<PathBuf> {
-        self.folder.add(name, contents)
     }
 
     /// The answer is printed even if saving failed, since it may have taken an hour.
@@ -112,6 +101,35 @@ impl Presenter {
         output::note(format_args!("Report: {}", saved?.display()));
         Ok(())
     }
+}
+
+/// This command, with the options that shape its answer. They are listed, and not the ones to
+/// leave out, so that no credential can reach a report.
+fn question() -> Vec<String> {
+    const WITH_VALUE: [&str; 8] = [
+        "--case",
+        "--workers-for",
+        "--headroom",
+        "--spare-workers",
+        "--precision",
+        "--candidates",
+        "--stream",
+        "--consumer",
+    ];
+    const SWITCHES: [&str; 4] = ["--keep-window", "--model", "--no-confirm", "--real-time"];
+    let mut given = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let mut kept = Vec::from_iter(given.next());
+    while let Some(word) = given.next() {
+        match word.split_once('=') {
+            Some((option, _)) if WITH_VALUE.contains(&option) => kept.push(word),
+            None if WITH_VALUE.contains(&word.as_str()) => {
+                kept.extend([word].into_iter().chain(given.next()))
+            }
+            None if SWITCHES.contains(&word.as_str()) => kept.push(word),
+            _ => {}
+        }
+    }
+    kept
 }
 
 /// The exit code of a verdict.

@@ -15,7 +15,6 @@ const LOGS: &str = "latency";
 /// A folder that can be written, and in which nothing of the user's would be overwritten.
 pub(super) struct Folder {
     path: PathBuf,
-    holds_result: bool,
     created: bool,
 }
 
@@ -36,25 +35,26 @@ impl Folder {
             }
             path = format!("{name}-{attempt}").into();
         }
-        Ok(Self { path, holds_result: false, created: true })
+        Ok(Self { path, created: true })
     }
 
     /// The folder that the user named.
     pub(super) fn at(path: &Path) -> Result<Self> {
         let holds_result =
             matches!(Results::read(&path.join(FILE_NAME)), Ok(_) | Err(ReadError::Newer(_)));
-        let folder = Self { path: path.to_owned(), holds_result, created: !path.exists() };
-        for name in [FILE_NAME, CSV, REPORT, ANSWER, LOGS] {
-            folder.claim(name)?;
+        let mut ours =
+            [FILE_NAME, CSV, REPORT, ANSWER, LOGS].into_iter().map(|name| path.join(name));
+        if let Some(taken) = ours.find(|path| !holds_result && path.symlink_metadata().is_ok()) {
+            let taken = taken.display();
+            bail!(
+                "{taken} is in the way, and is no part of a result; name another folder with --out"
+            );
         }
+        let folder = Self { path: path.to_owned(), created: !path.exists() };
         fs::create_dir_all(path)
             .and_then(|()| NamedTempFile::new_in(path))
             .with_context(|| format!("--out {}: cannot write there", path.display()))?;
         Ok(folder)
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        &self.path
     }
 
     /// Writes a result in place of any earlier one, and returns the path of its report.
@@ -80,22 +80,6 @@ impl Folder {
         write(&report, html).map(|()| report)
     }
 
-    pub(super) fn add(&self, name: &str, contents: &str) -> Result<PathBuf> {
-        let path = self.claim(name)?;
-        write(&path, contents).map(|()| path)
-    }
-
-    fn claim(&self, name: &str) -> Result<PathBuf> {
-        let path = self.path.join(name);
-        if !self.holds_result && path.symlink_metadata().is_ok() {
-            bail!(
-                "{} is in the way, and is not part of an earlier result; name another folder with --out",
-                path.display()
-            );
-        }
-        Ok(path)
-    }
-
     /// Removes the files of an earlier result that this one might not overwrite.
     fn remove_earlier(&self) -> std::io::Result<()> {
         let logs = fs::read_dir(self.path.join(LOGS)).into_iter().flatten().flatten();
@@ -103,7 +87,10 @@ impl Folder {
             log.file_name().to_str().is_some_and(|n| n.starts_with("case-") && n.ends_with(".hlog"))
         });
         let earlier = ours.map(|log| log.path()).chain([self.path.join(ANSWER)]);
-        earlier.filter(|path| path.is_file()).try_for_each(fs::remove_file)
+        earlier.filter(|path| path.is_file()).try_for_each(fs::remove_file)?;
+        // It stays if the user keeps anything in it.
+        let _ = fs::remove_dir(self.path.join(LOGS));
+        Ok(())
     }
 }
 

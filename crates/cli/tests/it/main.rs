@@ -9,6 +9,7 @@ mod drill;
 mod faults;
 mod init;
 mod publish;
+mod results;
 mod run;
 mod support;
 #[cfg(unix)]

@@ -6,7 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 /// Keys that change how a case is described or checked, and not what it does.
-const INCIDENTAL: [&str; 5] = ["description", "seed", "repeats", "expect", "load.max_lateness"];
+const INCIDENTAL: [&str; 6] =
+    ["description", "seed", "repeats", "expect", "tune", "load.max_lateness"];
 
 /// A setting that two cases do not share.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -42,8 +43,13 @@ fn descend(key: &str, a: &Value, b: &Value, found: &mut Vec<Difference>) {
     let below = |name: &str| if key.is_empty() { name.to_owned() } else { format!("{key}.{name}") };
     match (a, b) {
         _ if a == b || INCIDENTAL.contains(&key) => {}
-        (Value::Object(left), Value::Object(right)) if left.keys().eq(right.keys()) => {
-            left.iter().for_each(|(name, a)| descend(&below(name), a, &b[name], found));
+        // A table with other keys is another form of one setting, such as a handler's time.
+        (Value::Object(left), Value::Object(right))
+            if !key.contains('.') || left.keys().eq(right.keys()) =>
+        {
+            for name in left.keys().chain(right.keys().filter(|name| !left.contains_key(*name))) {
+                descend(&below(name), &a[name], &b[name], found);
+            }
         }
         (Value::Array(left), Value::Array(right))
             if left.len() == right.len() && left.iter().all(Value::is_object) =>

@@ -36,8 +36,8 @@ pub struct Pair {
     pub not_comparable: Vec<String>,
     /// What the candidate does to messages that the baseline does not. It cannot be better then.
     pub harms: Vec<String>,
-    /// Whether the candidate loses messages, or is unsustainable where the baseline is not.
-    pub unfit: bool,
+    /// Whether the candidate loses messages, which fails whatever the baseline does.
+    pub loses: bool,
     /// The runs of the baseline and of the candidate.
     pub runs: [usize; 2],
     /// Whether they shared their seeds, and were compared run by run.
@@ -51,7 +51,7 @@ impl Pair {
     pub fn verdict(&self, gate: bool) -> Verdict {
         let blind =
             |change: &Change| matches!(change.doubt, Some(Doubt::Invalid | Doubt::NotComparable));
-        if matches!(self.finding, Finding::Worse | Finding::Mixed) {
+        if self.loses || matches!(self.finding, Finding::Worse | Finding::Mixed) {
             Verdict::Failed
         } else if self.metrics.iter().any(|change| blind(change) || gate && !change.no_worse) {
             Verdict::Unknown
@@ -66,6 +66,8 @@ pub(super) struct Draft {
     pair: Pair,
     /// One for each metric that can be judged.
     estimates: Vec<Option<Estimate>>,
+    /// Whether only the candidate loses messages or is unsustainable: worse, with no need of a test.
+    unfit: bool,
 }
 
 impl Draft {
@@ -95,7 +97,7 @@ impl Draft {
         let jams = b.unsustainable.is_some() && a.unsustainable.is_none();
         harms.extend(jams.then(|| "is unsustainable".into()));
         harms.retain(|_| comparable);
-        let loses = b.metric(Lost).is_some_and(|lost| lost > 0.0);
+        let loses = |case: &CaseResult| case.metric(Lost).is_some_and(|lost| lost > 0.0);
         let pair = Pair {
             baseline: a.name.clone(),
             candidate: b.name.clone(),
@@ -103,12 +105,12 @@ impl Draft {
             settings: conditions::differences(a, b),
             not_comparable,
             harms,
-            unfit: comparable && (loses || jams),
+            loses: comparable && loses(b),
             runs: [a.runs.len(), b.runs.len()],
             paired: sides[0].shares_seeds(&sides[1]),
             metrics,
         };
-        Self { pair, estimates }
+        Self { pair, estimates, unfit: comparable && (jams || loses(b) && !loses(a)) }
     }
 
     pub(super) fn p_values(&self) -> impl Iterator<Item = f64> {
@@ -116,7 +118,7 @@ impl Draft {
     }
 
     pub(super) fn judge(self, bar: Bar) -> Pair {
-        let Self { pair, estimates } = self;
+        let Self { pair, estimates, unfit } = self;
         let judge = |(change, estimate): (Change, Option<Estimate>)| {
             let Some(estimate) = estimate else { return change };
             match change.judge(&estimate, bar).advise(&estimate, bar) {
@@ -128,7 +130,7 @@ impl Draft {
         };
         let metrics: Vec<Change> = pair.metrics.into_iter().zip(estimates).map(judge).collect();
         let any = |finding| metrics.iter().any(|change| change.finding == finding);
-        let finding = match (any(Finding::Better), any(Finding::Worse) || pair.unfit) {
+        let finding = match (any(Finding::Better), any(Finding::Worse) || unfit) {
             (true, true) => Finding::Mixed,
             (false, true) => Finding::Worse,
             (true, false) => Finding::Better,

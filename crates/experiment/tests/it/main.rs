@@ -4,5 +4,6 @@
 mod inputs;
 mod load;
 mod recording;
+mod results;
 mod scenarios;
 mod support;

@@ -24,6 +24,7 @@ const METRICS: [Metric; 7] = [
 const MOST_MAPS: usize = 12;
 /// More columns than this leave no room for figures.
 const MOST_LABELLED: usize = 12;
+pub(crate) const HEAT_KEY: &str = "Stronger colour is worse; ✗ failed, ? invalid.";
 const ROW: u32 = 30;
 
 /// A swept setting, and its values in the sweep's order.
@@ -151,7 +152,7 @@ fn map(shades: &Shades, cases: &[&CaseResult], down: &Swept<'_>, across: &Swept<
     };
     Figure {
         title: metric.name().into(),
-        caption: "Stronger colour is worse; ✗ failed, ? invalid.".into(),
+        caption: String::new(),
         legend: Vec::new(),
         body,
         height: down.values.len() as u32 * ROW,

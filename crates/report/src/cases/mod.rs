@@ -6,13 +6,12 @@ mod percentiles;
 mod timeline;
 
 pub(crate) use causes::causes;
-pub(crate) use heat::heat_maps;
+pub(crate) use heat::{HEAT_KEY, heat_maps};
 pub(crate) use percentiles::percentiles;
 pub(crate) use timeline::{own_timelines, timelines};
 
-use crate::Tone;
 use crate::figure::{COLOURS, Figure};
-use crate::summary::{facts, status};
+use crate::summary::facts;
 use ackwise_experiment::metric::Metric;
 use ackwise_experiment::result::{CaseResult, Results};
 
@@ -24,18 +23,16 @@ pub(crate) struct Lineup<'a> {
 }
 
 impl<'a> Lineup<'a> {
-    /// Among many cases the colours go to the baseline, the fastest, the slowest, and the first
-    /// that failed.
+    /// Among many cases the colours go to the baseline, the fastest, the middle and the slowest.
     pub(crate) fn new(cases: impl IntoIterator<Item = &'a CaseResult>) -> Self {
         let cases: Vec<&CaseResult> = cases.into_iter().collect();
         let mut coloured: Vec<usize> = (0..cases.len()).collect();
         if cases.len() > COLOURS {
-            let find = |is: fn(&CaseResult) -> bool| cases.iter().position(|case| is(case));
             let p99 = |index: &usize| cases[*index].metric(Metric::LatencyP99).unwrap_or(f64::MAX);
             coloured.sort_by(|a, b| p99(a).total_cmp(&p99(b)));
             let ranked = [0, cases.len() / 2, cases.len() - 1].map(|rank| Some(coloured[rank]));
-            let notable = [find(|case| case.baseline), find(|case| status(case).0 == Tone::Bad)];
-            coloured = ranked.into_iter().chain(notable).flatten().collect();
+            let baseline = cases.iter().position(|case| case.baseline);
+            coloured = ranked.into_iter().chain([baseline]).flatten().collect();
             coloured.sort_unstable();
             coloured.dedup();
         }
@@ -68,7 +65,8 @@ pub fn pictures(results: &Results) -> Vec<(String, String)> {
     figures.extend(causes(&results.cases).map(|figure| ("redeliveries".into(), figure)));
     for (metric, maps) in heat_maps(&results.cases) {
         let name = |n| if n == 1 { format!("heat-{metric}") } else { format!("heat-{metric}-{n}") };
-        figures.extend((1..).map(name).zip(maps));
+        let keyed = |map: Figure| Figure { caption: format!("{} {HEAT_KEY}", map.caption), ..map };
+        figures.extend((1..).map(name).zip(maps.into_iter().map(keyed)));
     }
     let facts = facts(results);
     let source = facts.iter().take(if results.speedup == 1.0 { 1 } else { 2 }).cloned();

@@ -44,16 +44,18 @@ const COUNTERS: [Track; 3] = [
         read: |point| point.num_redelivered as f64,
     },
 ];
-/// Rates are averaged over at least this share of a run: a short stretch is mostly chance.
-const MOST_RATE_POINTS: usize = 60;
+/// A rate over a short stretch is mostly chance, so a rate has few points.
+const MOST_RATE_POINTS: usize = 50;
 
 /// A chart for goodput and for each counter, with a line for the first run of each case.
 pub(crate) fn timelines(lineup: &Lineup<'_>) -> Vec<(&'static str, Figure)> {
     if lineup.cases.iter().all(|case| points(case).is_empty()) {
         return Vec::new();
     }
+    let longest = lineup.cases.iter().map(|case| seconds(case)).fold(0.0, f64::max);
     let figure = |track: Track| {
-        let series = lineup.cases.iter().map(|case| track.series(case, lineup.points_each()));
+        let series =
+            lineup.cases.iter().map(|case| track.series(case, longest, lineup.points_each()));
         let mut chart =
             chart(track.name, track.meaning, track.unit, series.collect(), &lineup.cases);
         if track.name == "num_ack_pending" {
@@ -67,7 +69,10 @@ pub(crate) fn timelines(lineup: &Lineup<'_>) -> Vec<(&'static str, Figure)> {
 /// One case on axes of its own.
 pub(crate) fn own_timelines(case: &CaseResult) -> [Figure; 2] {
     let figure = |title, tracks: &[Track]| {
-        let series = tracks.iter().map(|track| track.series(case, MOST_RATE_POINTS)).collect();
+        let series = tracks
+            .iter()
+            .map(|track| track.series(case, seconds(case), MOST_RATE_POINTS))
+            .collect();
         Figure { height: 130, ..chart(title, "", tracks[0].unit, series, &[case]).figure() }
     };
     [figure("Messages a second", &[GOODPUT, PUBLISHED]), figure("Consumer counters", &COUNTERS)]
@@ -77,18 +82,28 @@ fn points(case: &CaseResult) -> &[Point] {
     case.runs.first().map_or(&[], |run| &run.timeline)
 }
 
+fn seconds(case: &CaseResult) -> f64 {
+    points(case).last().zip(points(case).first()).map_or(0.0, |(last, first)| last.t - first.t)
+}
+
 impl Track {
-    /// Joined points keep a counter's peak and a rate's mean.
-    fn series(self, case: &CaseResult, most: usize) -> Series {
+    /// Cuts `seconds` into `most` stretches, the same for every case so that no line looks calmer
+    /// than another. Each keeps a counter's peak, or a rate's mean.
+    fn series(self, case: &CaseResult, seconds: f64, most: usize) -> Series {
         let is_rate = self.unit == Unit::PerSecond;
-        let most = if is_rate { most.min(MOST_RATE_POINTS) } else { most };
+        let width = seconds / if is_rate { most.min(MOST_RATE_POINTS) } else { most } as f64;
+        let all = points(case);
+        // A point's time is the end of what it sums up.
+        let step = all.get(1).map_or(0.0, |second| second.t - all[0].t);
         let join = |stretch: &[Point]| {
             let (values, count) = (stretch.iter().map(self.read), stretch.len() as f64);
-            let value =
-                if is_rate { values.sum::<f64>() / count } else { values.fold(0.0, f64::max) };
-            (stretch.iter().map(|point| point.t).sum::<f64>() / count, value)
+            let time = stretch.iter().map(|point| point.t).sum::<f64>() / count;
+            match is_rate {
+                true => (time - step / 2.0, values.sum::<f64>() / count),
+                false => (time, values.fold(0.0, f64::max)),
+            }
         };
-        let stretches = points(case).chunks(points(case).len().div_ceil(most).max(1));
+        let stretches = all.chunks(((width / step - 1e-6).ceil() as usize).max(1));
         Series {
             name: self.name.into(),
             points: stretches.map(join).collect(),

@@ -6,7 +6,7 @@ mod words;
 use crate::summary::{facts, title};
 use crate::text::{distinct, list, number};
 use crate::{Block, Note, Page, Section, Tone};
-use ackwise_experiment::compare::{Comparison, Finding, Options, Pair};
+use ackwise_experiment::compare::{Comparison, Doubt, Finding, Options, Pair};
 use ackwise_experiment::result::{Engine, Results};
 use tables::by_metric;
 pub(crate) use tables::overview;
@@ -111,7 +111,8 @@ pub(crate) fn detail(pair: &Pair) -> Section {
     notes.extend(pair.not_comparable.iter().map(obstacle));
     let mut blocks = vec![Block::Notes(notes), Block::Table(by_metric(pair))];
     if !pair.harms.is_empty() {
-        let harms = Note::new("Not better", format!("It {}.", list(&pair.harms)));
+        let harms =
+            Note::new("Not better", format!("It {}, so no gain counts.", list(&pair.harms)));
         blocks.push(Block::Notes(vec![harms.toned(Tone::Bad)]));
     }
     Section::new(format!("{}: {}", versus(pair), pair.finding), blocks)
@@ -129,6 +130,14 @@ pub(crate) fn key(comparison: &Comparison) -> String {
     let mut key = "Better and worse exceed the margin and the noise, with at most a 5% chance of a \
                    false one in the whole table. Same means that the 95% interval lies within the margin."
         .to_owned();
+    if comparison
+        .pairs
+        .iter()
+        .flat_map(|pair| &pair.metrics)
+        .any(|change| change.doubt == Some(Doubt::Noise))
+    {
+        key += " The runs beside inconclusive are about how many repeats would settle it.";
+    }
     if !comparison.unmatched.is_empty() {
         key += &format!(" In only one result: {}.", comparison.unmatched.join(", "));
     }

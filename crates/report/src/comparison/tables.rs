@@ -24,7 +24,8 @@ pub(super) fn by_metric(pair: &Pair) -> Table {
 fn row(change: &Change) -> Vec<Cell> {
     let metric = change.metric;
     let interval = change.interval.filter(|i| i.low < i.high).map(|interval| {
-        format!("{} to {}", signed(change, interval.low), signed(change, interval.high))
+        let low = signed(change, interval.low);
+        format!("{} to {}", low.trim_end_matches(" pt"), signed(change, interval.high))
     });
     let whisker = change.interval.zip(change.amount()).map(|(interval, amount)| Whisker {
         low: interval.low,
@@ -82,11 +83,11 @@ fn word(change: &Change) -> String {
     let doubt = match (change.doubt, change.repeats_needed) {
         (None, _) => return change.finding.to_string(),
         (Some(Doubt::NotComparable), _) => return "not comparable".into(),
-        (Some(Doubt::Noise), Some(repeats)) => return format!("inconclusive: try {repeats} runs"),
+        (Some(Doubt::Noise), Some(repeats)) => return format!("inconclusive: {repeats} runs"),
         (Some(Doubt::Noise), None) => "noise",
         (Some(Doubt::OneRun), _) => "one run",
-        (Some(Doubt::LowerBound), _) => "a bound",
-        (Some(Doubt::Harm), _) => "does harm",
+        (Some(Doubt::LowerBound), _) => "bound",
+        (Some(Doubt::Harm), _) => "harm",
         (Some(Doubt::Missing), _) => "missing",
         (Some(Doubt::Invalid), _) => "invalid",
     };
@@ -106,6 +107,7 @@ pub(crate) fn overview(pairs: &[Pair]) -> Table {
                 return Cell::text(ABSENT);
             };
             let (word, tone) = match change.finding {
+                _ if change.doubt == Some(Doubt::Harm) => ("not counted".into(), Tone::Plain),
                 Finding::Inconclusive => ("inconclusive".into(), Tone::Plain),
                 finding => (finding.to_string(), tone(finding)),
             };

@@ -32,7 +32,8 @@ pub(super) fn sentence(pair: &Pair) -> String {
         _ if parts.is_empty() => parts.push(pair.finding.to_string()),
         _ => {}
     }
-    let open = pair.metrics.iter().filter(|change| change.doubt.is_some()).count();
+    let is_open = |change: &&Change| change.doubt.is_some_and(|doubt| doubt != Doubt::Harm);
+    let open = pair.metrics.iter().filter(is_open).count();
     if pair.finding != Finding::Inconclusive && open > 0 {
         parts.push(format!("inconclusive in {}", count(open, "other metric")));
     }

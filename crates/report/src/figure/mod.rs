@@ -53,8 +53,8 @@ impl Figure {
         let (mut x, mut y) = (PAD, 68);
         let mut legend = Vec::new();
         for (name, class) in &self.legend {
-            let name = shorten(name, 100);
-            let width = 34 + name.chars().count() as u32 * 13 / 2;
+            let name = shorten(name, 94);
+            let width = 30 + name.chars().count() as u32 * 22 / 3;
             if x > PAD && x + width > WIDTH - PAD {
                 (x, y) = (PAD, y + LINE);
             }
@@ -71,15 +71,15 @@ impl Figure {
                 title { (inert(&self.title)) }
                 style { (PreEscaped(STYLE)) }
                 rect.card x="0.5" y="0.5" width=(WIDTH - 1) height=(height - 1) rx="8" {}
-                text.title x=(PAD) y="28" { (shorten(&self.title, 90)) }
-                text x=(PAD) y="46" { (shorten(&self.caption, 120)) }
+                text.title x=(PAD) y="28" { (shorten(&self.title, 78)) }
+                text x=(PAD) y="46" { (shorten(&self.caption, 112)) }
                 @for (x, y, name, class) in legend {
                     rect class={ "fill " (class) } x=(x) y=(y - 9) width="10" height="10" rx="2" {}
                     text.name x=(x + 15) y=(y) { (name) }
                 }
                 svg.plot x=(PAD + left) y=(top) height=(self.height)
                     width=(WIDTH.saturating_sub(2 * PAD + left + right)) { (self.body) }
-                text.source x=(PAD) y=(height - 12) { (shorten(source, 130)) }
+                text.source x=(PAD) y=(height - 12) { (shorten(source, 126)) }
             }
         };
         svg.into_string() + "\n"

@@ -30,15 +30,15 @@ pub(super) fn evidence(results: &Results, compared: Option<Markup>) -> Markup {
             (heading("Cases"))
             (blocks::table(&summary::table(results, true)))
             @if let Some(key) = summary::key(results, true) { p.quiet { (key) } }
-            (blocks::notes(&summary::notes(results)))
+            (blocks::notes(&summary::notes(results, true)))
         }
         (compared.unwrap_or_default())
         section #lines {
             (heading("Latency, goodput and counters"))
             @if results.cases.len() > 1 {
                 ul.legend #key {
-                    @for (case, class) in lineup.cases.iter().zip(&lineup.classes) {
-                        li class=(class) { (inert(&case.name)) }
+                    @for (number, (case, class)) in (1..).zip(lineup.cases.iter().zip(&lineup.classes)) {
+                        li class=(class) { (number) ". " (inert(&case.name)) }
                     }
                 }
                 p.quiet.scripted { "Choose rows of the table to colour their lines. Point at a name or a line to single it out." }
@@ -52,6 +52,7 @@ pub(super) fn evidence(results: &Results, compared: Option<Markup>) -> Markup {
         @if !heat_maps.is_empty() {
             section #heat {
                 (heading("Two settings at a time"))
+                p.quiet { (cases::HEAT_KEY) }
                 div.tabs.scripted { @for (metric, _) in &heat_maps { button { (metric) } } }
                 @for (_, maps) in &heat_maps {
                     div.grid.tab { @for map in maps { (map.inline()) } }
@@ -59,7 +60,7 @@ pub(super) fn evidence(results: &Results, compared: Option<Markup>) -> Markup {
             }
         }
         section {
-            (heading("Redeliveries"))
+            (heading("Repeated work"))
             @match cases::causes(&results.cases) {
                 Some(figure) => (figure.inline()),
                 None => p.quiet { "No redelivery was counted." },

@@ -23,7 +23,7 @@ pub fn report(results: &Results) -> String {
     let carried = comparison::carried(results).map(|carried| verdicts::verdicts(&carried));
     summary::head(results).document(&html! {
         (evidence::evidence(results, carried))
-        (rerun::rerun(results, "Run it again"))
+        (rerun::rerun(results, "Run it again", &[]))
     })
 }
 
@@ -38,11 +38,11 @@ pub fn compared(
         (verdicts::verdicts(comparison))
         @if let Some(candidate) = candidate {
             (evidence::evidence(&side_by_side(baseline, candidate), None))
-            (rerun::rerun(baseline, "Run the baseline again"))
-            (rerun::rerun(candidate, "Run the candidate again"))
+            (rerun::rerun(baseline, "Run the baseline again", &[]))
+            (rerun::rerun(candidate, "Run the candidate again", &[]))
         } @else {
             (evidence::evidence(baseline, None))
-            (rerun::rerun(baseline, "Run it again"))
+            (rerun::rerun(baseline, "Run it again", &[]))
         }
     })
 }
@@ -70,13 +70,12 @@ fn side_by_side(baseline: &Results, candidate: &Results) -> Results {
 }
 
 impl Page {
-    /// The page as one HTML file. Given `results`, their cases are drawn below its own sections.
-    pub fn html(&self, results: Option<&Results>) -> String {
+    /// The page as one HTML file, with the cases of `results` drawn below its own sections.
+    /// `command` is the subcommand that gave the answer and its own options, to run it again.
+    pub fn html(&self, results: &Results, command: &[String]) -> String {
         self.document(&html! {
-            @if let Some(results) = results {
-                (evidence::evidence(results, None))
-                (rerun::rerun(results, "Run it again"))
-            }
+            (evidence::evidence(results, None))
+            (rerun::rerun(results, "Run it again", command))
         })
     }
 

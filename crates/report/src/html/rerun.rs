@@ -6,7 +6,8 @@ use crate::text::{count, distinct, inert};
 use ackwise_experiment::result::{Engine, Results};
 use maud::{Markup, html};
 
-pub(super) fn rerun(results: &Results, title: &str) -> Markup {
+/// `asked` is the command and its own options; without it, the one that makes a plain result.
+pub(super) fn rerun(results: &Results, title: &str, asked: &[String]) -> Markup {
     let resolved = serde_json::to_value(&results.scenario).unwrap_or_default();
     let tables = resolved.as_object().into_iter().flatten();
     let resolved: Vec<Note> = tables
@@ -15,7 +16,7 @@ pub(super) fn rerun(results: &Results, title: &str) -> Markup {
     html! {
         section {
             h2 { (title) }
-            (blocks::code(&command(results)))
+            (blocks::code(&command(results, asked)))
             (blocks::notes(&environment(results)))
             details open { summary { (inert(&results.source.name)) } (blocks::code(&results.source.text)) }
             details.resolved { summary { "The scenario with every default written out" } (blocks::notes(&resolved)) }
@@ -23,15 +24,18 @@ pub(super) fn rerun(results: &Results, title: &str) -> Markup {
     }
 }
 
-fn command(results: &Results) -> String {
+fn command(results: &Results, asked: &[String]) -> String {
     let verb = if results.engine == Engine::Model { "predict" } else { "run" };
+    let (verb, options) =
+        asked.split_first().map_or((verb, asked), |(verb, rest)| (verb.as_str(), rest));
     let name = &results.source.name;
     let name = if name.starts_with('-') { format!("./{name}") } else { name.clone() };
     let mut words = vec!["ackwise".into(), verb.into(), name];
     for assignment in &results.source.overrides {
         words.extend(["--set".into(), assignment.clone()]);
     }
-    if results.speedup != 1.0 {
+    words.extend_from_slice(options);
+    if results.speedup != 1.0 && asked.is_empty() {
         words.extend(["--speedup".into(), results.speedup.to_string()]);
     }
     if let Some(server) = &results.environment.server {

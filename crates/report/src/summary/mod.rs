@@ -24,7 +24,7 @@ pub fn summary(results: &Results) -> Page {
         page.sections = vec![
             Section::new("", table.chain(key(results, false).map(Block::Text))),
             Section::new("", histogram::histogram(results).map(Block::Code)),
-            Section::new("", [Block::Notes(notes(results))]),
+            Section::new("", [Block::Notes(notes(results, false))]),
         ];
         page.sections
             .extend(comparison::carried(results).iter().map(|c| comparison::listing(c, false)));

@@ -21,10 +21,12 @@ struct Group {
 }
 
 /// The remarks on all cases. Among many, those that differ only in their figures are told as one.
-pub(crate) fn notes(results: &Results) -> Vec<Note> {
+/// A `wide` table has columns for incidents, which then need no remark.
+pub(crate) fn notes(results: &Results, wide: bool) -> Vec<Note> {
     let cases = &results.cases;
     let numbered =
         (1..).zip(cases).flat_map(|(n, case)| each(case).into_iter().map(move |r| (n, r)));
+    let numbered = numbered.filter(|(_, note)| !wide || note.label != "Incident");
     let mut groups = group(numbered, cases.len() > FEW);
     if cases.len() == 1 {
         return groups.into_iter().map(Group::alone).collect();
@@ -36,7 +38,8 @@ pub(crate) fn notes(results: &Results) -> Vec<Note> {
         left_out = groups.split_off(MOST_NOTES).len();
     }
     groups.sort_by_key(|group| (group.note.label != "Why", group.note.tone, group.cases[0]));
-    let more = format!("report.html has {} more, under each case.", number(left_out as f64));
+    let more =
+        format!("{} more remarks stand under their cases in report.html.", number(left_out as f64));
     let more = (left_out > 0).then(|| Note::new("More", more));
     groups.into_iter().map(Group::among_others).chain(more).collect()
 }

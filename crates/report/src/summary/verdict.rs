@@ -32,7 +32,9 @@ pub(super) fn verdict(results: &Results) -> (Tone, String) {
         ("unsustainable", "the load is unsustainable"),
     ]
     .into_iter()
-    .filter_map(|(word, finding)| Some(format!("{finding}{}", place(results, word)?)))
+    .filter_map(|(word, finding)| {
+        Some(format!("{finding}{}", place(results, |case| status(case).1 == word)?))
+    })
     .collect();
     if results.interrupted || results.cases.is_empty() {
         findings.push("it was stopped before every run had finished".into());
@@ -53,6 +55,11 @@ pub(super) fn verdict(results: &Results) -> (Tone, String) {
     if results.verdict() != Verdict::Passed {
         return (tone, format!("{word}: {}.", findings.join("; ")));
     }
+    let parks = |case: &CaseResult| {
+        let accepted = case.expectations.iter().any(|c| c.bound.metric == Metric::GoodDeadLetters);
+        !accepted && case.metric(Metric::GoodDeadLetters).is_some_and(|parked| parked > 0.0)
+    };
+    findings.extend(place(results, parks).map(|place| format!("good messages were parked{place}")));
     let but =
         if findings.is_empty() { String::new() } else { format!(", but {}", list(&findings)) };
     let tone = if findings.is_empty() { tone } else { Tone::Unsure };
@@ -64,10 +71,10 @@ pub(super) fn verdict(results: &Results) -> (Tone, String) {
     }
 }
 
-/// Names the cases that have this status, if any do.
-fn place(results: &Results, word: &str) -> Option<String> {
+/// Names the cases that `is_meant` picks, if any.
+fn place(results: &Results, is_meant: impl Fn(&CaseResult) -> bool) -> Option<String> {
     let numbered = (1..).zip(&results.cases);
-    let numbers: Vec<usize> = numbered.filter(|n| status(n.1).1 == word).map(|n| n.0).collect();
+    let numbers: Vec<usize> = numbered.filter(|n| is_meant(n.1)).map(|n| n.0).collect();
     Some(match (numbers.len(), results.cases.len()) {
         (0, _) => return None,
         (_, 1) => String::new(),

@@ -58,7 +58,7 @@ fn the_report_sorts_loads_nothing_and_keeps_names_as_text() {
     assert_eq!((&seen["requests"], &seen["troubles"]), (&json!([]), &json!([])));
     assert_eq!(seen["title"], format!("{} · Ackwise", HOSTILE[0]));
     for index in [0, 1, 3, 4] {
-        assert_eq!(seen["names"][index + 1], HOSTILE[index]);
+        assert_eq!(seen["names"][index + 1], format!("{}. {}", index + 2, HOSTILE[index]));
     }
     assert_eq!((&seen["intruders"], &seen["brokenPictures"]), (&json!(0), &json!(0)));
     assert_eq!(seen["overflows"], false);

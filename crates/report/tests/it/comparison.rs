@@ -98,6 +98,13 @@ fn one_lost_message_fails_even_in_an_invalid_run() {
 }
 
 #[test]
+fn equal_losses_fail_without_being_called_a_difference() {
+    let comparison =
+        Comparison::within(&trial(1.0, |_, _, run| set(run, Lost, 3.0)), 0, &gate(&[]));
+    assert_eq!((comparison.pairs[0].finding, comparison.verdict), (Finding::Same, Verdict::Failed));
+}
+
+#[test]
 fn a_lower_bound_only_counts_against_its_own_side() {
     for (factor, open_side, finding) in [
         (2.0, true, Finding::Worse),
@@ -140,7 +147,8 @@ fn an_invalid_run_or_a_single_one_settles_nothing() {
 fn another_server_machine_or_load_is_not_comparable() {
     let before = results("repeats = 3", |_, _, _| {});
     let slower = results("repeats = 3", |_, _, run| latency(run, 4.0));
-    let changes: [(&str, fn(&mut Results)); 6] = [
+    type Edit = fn(&mut Results);
+    let changes: [(&str, Edit); 6] = [
         ("another server version (2.15.3 → 2.9.10)", |r| {
             r.cases[0].server_version = Some("2.9.10".into())
         }),
