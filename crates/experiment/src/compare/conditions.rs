@@ -22,8 +22,11 @@ pub struct Difference {
 
 impl std::fmt::Display for Difference {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let show =
-            |value: &Value| if value.is_null() { "unset".into() } else { Case::label(value) };
+        let show = |value: &Value| match value.as_f64() {
+            Some(number) => number.to_string(),
+            None if value.is_null() => "unset".into(),
+            None => Case::label(value),
+        };
         write!(f, "{} {} → {}", self.key, show(&self.baseline), show(&self.candidate))
     }
 }

@@ -77,7 +77,8 @@ fn cell(cell: &Cell, column: &Column) -> Markup {
 /// Each row has its own scale, on which the margin is a band.
 fn whisker(Whisker { low, value, high, margin }: Whisker) -> Markup {
     let reach = (2.5 * margin).max(1.1 * low.abs().max(high.abs())).max(1e-9);
-    let x = |amount: f64| (600.0 + 560.0 * amount / reach).round() / 10.0;
+    let reach = reach.min(f64::MAX);
+    let x = |amount: f64| (600.0 + 560.0 * (amount / reach).clamp(-1.0, 1.0)).round() / 10.0;
     html! {
         svg.whisker width="120" height="14" aria-hidden="true" {
             rect x=(x(-margin) - 0.5) width=((x(margin) - x(-margin) + 1.0).round()) height="14" {}
