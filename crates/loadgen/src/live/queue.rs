@@ -108,7 +108,7 @@ impl<'a> Queue<'a> {
         });
         // As a pool does that creates its own consumer, so that the doctor sees the budget.
         let policy = self.scenario.policy();
-        if let Some(budget) = policy.max_attempts.filter(|_| policy.parks && policy.heartbeats) {
+        if let Some(budget) = policy.max_attempts.filter(|_| policy.parks) {
             config["metadata"] = json!({ MAX_ATTEMPTS_METADATA_KEY: budget.to_string() });
         }
         let subject = format!("CONSUMER.DURABLE.CREATE.{stream}.{consumer}");
