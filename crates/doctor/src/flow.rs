@@ -5,8 +5,10 @@ use ackwise_snapshot::Consumer;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-/// The share of deliveries that ordinary failures may repeat before it is a finding.
-const ORDINARY_REDELIVERY: f64 = 0.15;
+/// The share of deliveries that failures may repeat on a consumer that is doing its job.
+const TOLERABLE_REDELIVERY: f64 = 0.25;
+/// The share from which they are worth a note.
+pub(crate) const MENTIONED_REDELIVERY: f64 = 0.1;
 
 /// The messages that moved between two snapshots. Trimmed output leaves some of it unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,10 +91,16 @@ impl Flow {
         2.0 * (2.0 * size as f64).min(moved.unwrap_or(f64::INFINITY)).sqrt()
     }
 
-    /// Whether repeats lie three standard deviations above the ordinary share.
+    /// Whether repeats lie three standard deviations above this share of deliveries.
+    pub(crate) fn repeats_over(&self, share: f64) -> bool {
+        let expected = share * self.deliveries.unwrap_or_default() as f64;
+        let chance = 3.0 * (expected * (1.0 - share)).sqrt();
+        self.redeliveries.is_some_and(|repeats| repeats >= 2 && repeats as f64 > expected + chance)
+    }
+
     pub(crate) fn repeats_too_much(&self) -> bool {
-        let ordinary = ORDINARY_REDELIVERY * self.deliveries.unwrap_or_default() as f64;
-        let chance = 3.0 * (ordinary * (1.0 - ORDINARY_REDELIVERY)).sqrt();
-        self.redeliveries.is_some_and(|repeats| repeats >= 2 && repeats as f64 > ordinary + chance)
+        // With half of all deliveries repeated, a quiet consumer need not wait for better odds.
+        self.repeats_over(TOLERABLE_REDELIVERY)
+            || self.repeats_over(MENTIONED_REDELIVERY) && self.redelivery_share() >= Some(0.5)
     }
 }

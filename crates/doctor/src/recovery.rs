@@ -117,7 +117,7 @@ impl Recovery {
         // A consumer that delivers nothing repeats nothing, which proves nothing while work waits.
         let repeats_little = (now.flow.and_then(|flow| flow.deliveries))
             .filter(|deliveries| *deliveries > 0 || queue == Some(0))
-            .map(|_| now.finding(Code::RedeliveryGrowing).is_none());
+            .map(|_| !is_open(now, Code::RedeliveryGrowing));
         Self {
             changes: settings.map(|(old, new)| old.changes_to(new)).unwrap_or_default(),
             checks: vec![

@@ -44,6 +44,10 @@ pub struct Sample {
     pub late_acks: u64,
     /// Attempts that began in the sample, were superseded, and never got a reply.
     pub unanswered: u64,
+    /// Messages from before the sample that got an ack, a NAK or a Term in it.
+    pub earlier_answered: u64,
+    /// Messages first delivered in the sample that got one.
+    pub later_answered: u64,
     /// The highest attempt number.
     pub highest_attempt: u32,
     /// The stream sequences, up to five, that failed most often and never succeeded.
@@ -84,14 +88,18 @@ impl Sample {
                 }
                 highest = highest.max(one.attempt);
             }
+            let verdicts = || replies.iter().filter(|one| one.reply != Reply::Progress);
+            let is_answered = verdicts().next().is_some();
             if start.delivered_stream_seq.is_some_and(|delivered| sequence > delivered) {
-                let verdicts = replies.iter().filter(|one| one.reply != Reply::Progress);
-                let answered = verdicts.filter(|one| one.attempt < highest).count() as u64;
+                let answered = verdicts().filter(|one| one.attempt < highest).count() as u64;
                 sample.unanswered += u64::from(highest.saturating_sub(1)).saturating_sub(answered);
+                sample.later_answered += u64::from(is_answered);
+            } else {
+                sample.earlier_answered += u64::from(is_answered);
             }
             if acked.is_some() {
                 failing.remove(&sequence);
-            } else if highest > 1 && replies.iter().any(|one| one.reply != Reply::Progress) {
+            } else if highest > 1 && is_answered {
                 failing.entry(sequence).or_insert(highest);
             }
         }

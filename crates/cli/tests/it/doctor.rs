@@ -117,9 +117,11 @@ async fn a_sample_that_is_denied_is_not_taken_for_silence() {
 
 #[tokio::test]
 async fn healthy_shipped_scenarios_raise_no_warning() {
-    for (scenario, healthy_case) in
-        [("rollout-gate", "consumer.ack_wait=10s"), ("replicas", "stream.replicas=1")]
-    {
+    for (scenario, healthy_case) in [
+        ("rollout-gate", "consumer.ack_wait=10s"),
+        ("replicas", "stream.replicas=1"),
+        ("retries-fill-window", "consumer.max_ack_pending=300"),
+    ] {
         let server = testing::server();
         let (url, folder) = (server.url(), TempDir::new().unwrap());
         let long = "--set load.rate=100 --set load.duration=2m";
@@ -206,4 +208,25 @@ async fn every_command_that_it_prints_runs() {
         assert!(kinds.contains(&format!("nats {kind}")), "{kind} is not in {kinds:?}");
     }
     assert!(kinds.contains("ackwise dlq serve") && kinds.contains("ackwise doctor ORDERS"));
+}
+
+#[tokio::test]
+async fn the_documented_commands_work() {
+    let (server, folder) = (testing::server(), TempDir::new().unwrap());
+    add_consumer(&orders(&server.url(), json!({})).await, "shipping", json!({})).await;
+    let pages =
+        [include_str!("../../../../docs/doctor.md"), include_str!("../../../../docs/runbook.md")];
+    for (index, page) in pages.into_iter().enumerate() {
+        let place = folder.path().join(index.to_string());
+        std::fs::create_dir(&place).unwrap();
+        let lines = page.lines().filter_map(|line| line.strip_prefix("ackwise "));
+        let lines: Vec<_> =
+            lines.filter(|line| line.starts_with("doctor") || line.starts_with("init")).collect();
+        assert!(lines.len() >= 3);
+        for line in lines {
+            let arguments = line.split(['#', '>']).next().unwrap();
+            let mut command = ackwise(&format!("{arguments} --interval 10ms --timeout 60s"));
+            command.current_dir(&place).env("NATS_URL", server.url()).exits(0);
+        }
+    }
 }

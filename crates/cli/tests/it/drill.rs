@@ -86,12 +86,7 @@ fn the_users_worker_is_tested_under_the_real_names() {
             env!("CARGO_BIN_EXE_ackwise")
         );
         let mut command = drill(folder, &format!("--json {QUICK} {more} --from"));
-        command.args([
-            "--worker",
-            &worker,
-            "--count-effects",
-            "cat done.log 2>&- | grep -c $ACKWISE_KEY",
-        ]);
+        command.args(["--worker", &worker, "--count-effects", "grep -c $ACKWISE_KEY done.log"]);
         command.input(nack).start()
     };
     let folders = [(); 2].map(|()| TempDir::new().unwrap());

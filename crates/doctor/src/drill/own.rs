@@ -103,8 +103,10 @@ impl OwnWorker {
             status.map_err(|_| Error::request("counting effects", "it took over a minute"))??;
         printed.rewind()?;
         let text = ackwise_snapshot::text::read(printed, 1)?;
-        // The exit status does not count: `grep -c` fails when it prints 0.
-        text.trim().parse::<u32>().map(i64::from).map_err(|_| {
+        // With no effects yet, `grep -c` fails, and prints nothing if its file is not there. A broken
+        // counter still cannot pass, since the steps need a rise of exactly one.
+        let number = Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or("0");
+        number.parse::<u32>().map(i64::from).map_err(|_| {
             let start: String = text.chars().take(60).collect();
             Error::Invalid(format!("the command that counts effects must print one number; it printed {start:?} ({status})"))
         })

@@ -2,6 +2,7 @@
 
 use super::{RULE_OUT, by_trend, sample_command};
 use crate::case::Case;
+use crate::flow::MENTIONED_REDELIVERY;
 use crate::words::{count, counted, percent};
 use crate::{Cause, Code, Finding, Sample, Severity};
 use ackwise_snapshot::shell_command;
@@ -16,7 +17,8 @@ pub(super) fn growing(case: &Case) -> Option<Finding> {
     // Late acks repeat side effects, so far fewer of them matter.
     let has_late_acks =
         case.sample.is_some_and(|it| it.late_acks >= 2 && it.late_acks >= it.acks / 100);
-    if !(flow.repeats_too_much() || is_gauge_rising || has_late_acks) {
+    let is_alarming = flow.repeats_too_much() || is_gauge_rising || has_late_acks;
+    if !is_alarming && !flow.repeats_over(MENTIONED_REDELIVERY) {
         return None;
     }
     let share = flow.redelivery_share();
@@ -35,7 +37,11 @@ pub(super) fn growing(case: &Case) -> Option<Finding> {
         ),
         _ => gauge,
     };
-    let severity = if share >= Some(0.5) { by_trend(case) } else { Severity::Warning };
+    let severity = match is_alarming {
+        true if share >= Some(0.5) => by_trend(case),
+        true => Severity::Warning,
+        false => Severity::Note,
+    };
     let finding = Finding::new(Code::RedeliveryGrowing, severity, evidence);
     // Exhaustion shrinks a backlog as well as success does.
     let given_up =
@@ -49,8 +55,10 @@ pub(super) fn growing(case: &Case) -> Option<Finding> {
         Some(sample) => explain(case, sample, finding),
         None => finding,
     };
-    if !finding.causes.is_empty() {
-        return Some(finding);
+    match finding.causes.as_slice() {
+        [] => {}
+        [Cause::TransientFailures] => return Some(finding),
+        _ => return Some(Finding { severity: finding.severity.max(Severity::Warning), ..finding }),
     }
     let measure = match case.sample {
         Some(sample) if sample.naks() == 0 => {

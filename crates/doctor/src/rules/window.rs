@@ -3,7 +3,7 @@
 use super::{backlog, by_trend, sample_command};
 use crate::case::Case;
 use crate::words::{count, counted, roughly, roughly_seconds};
-use crate::{Cause, Code, Finding, Severity, Trend};
+use crate::{Cause, Code, Finding, Sample, Severity, Trend};
 
 pub(super) fn full(case: &Case) -> Option<Finding> {
     let (evidence, window) = (full_in_words(case)?, case.window()?);
@@ -122,8 +122,17 @@ pub(super) fn explain_held(case: &Case, finding: Finding) -> Finding {
         let evidence = format!("Delayed NAKs account for about {}.", count(waiting as u64));
         return retries_waiting(finding, evidence);
     }
+    if let Some(sample) = case.sample.filter(|sample| is_overtaken(case, sample)) {
+        return explain_overtaken(case, sample, finding);
+    }
     if let Some(slots) = pool.filter(|_| !is_elsewhere) {
         let raised = slots.saturating_add(slots / 2);
+        let finding = match case.sample.is_some() || by_time.is_some() {
+            true => finding,
+            false => {
+                finding.undecided("Waiting retries may hold places too: a sample counts them.")
+            }
+        };
         return finding
             .because(Cause::WindowSmallerThanPool, format!("The workers have {slots} slots."))
             .todo(format!(
@@ -139,7 +148,7 @@ pub(super) fn explain_held(case: &Case, finding: Finding) -> Finding {
             .todo("Fetch no more than the free handler slots: a deadline runs in the buffer too.")
             .todo("Then add handler slots, if the backlog still grows.");
     }
-    if is_answered || running.is_some() && !is_elsewhere && settle_rate.is_some() {
+    if is_answered || by_time.is_some() && !is_elsewhere {
         let finding = finding
             .because(Cause::SlowHandlers, "The workers hold them, and do finish them.")
             .todo("Find where the handlers' time goes: downstream latency, locks, CPU throttling.");
@@ -163,6 +172,31 @@ pub(super) fn explain_held(case: &Case, finding: Finding) -> Finding {
     };
     let finding = finding.todo("Find out what holds the places before you change a setting.");
     finding.undecided(measure).run(sample_command(case))
+}
+
+/// New messages pass through a few places, while most of those from before the sample stay put.
+fn is_overtaken(case: &Case, sample: &Sample) -> bool {
+    let held = case.before.and_then(|before| before.counters.num_ack_pending).unwrap_or_default();
+    sample.earlier_answered < held.min(case.unacked()) / 2
+        && sample.later_answered / 2 > sample.earlier_answered
+}
+
+fn explain_overtaken(case: &Case, sample: &Sample, finding: Finding) -> Finding {
+    let finding = finding.seen("Most did not move during the sample, while new messages passed.");
+    if sample.heartbeats >= case.unacked() / 2 {
+        return finding
+            .because(Cause::WedgedHandlers, "Heartbeats keep them alive.")
+            .todo("Take a stack dump of a worker, and give the handler a timeout.");
+    }
+    if sample.seconds > case.patience().as_secs_f64() && sample.repeats < case.unacked() / 2 {
+        return retries_waiting(finding, "They outlasted the deadline and did not come back.");
+    }
+    let measure = "They are retries delayed before the sample began, very slow jobs, or messages \
+                   of a dead worker. A sample that outlasts the deadline tells which.";
+    finding
+        .todo("Read the workers' errors and restart counts.")
+        .undecided(measure)
+        .run(sample_command(case))
 }
 
 fn retries_waiting(finding: Finding, evidence: impl AsRef<str>) -> Finding {

@@ -1,5 +1,5 @@
 use crate::saved::{after, alarms, at, diagnose, diagnosis, info};
-use ackwise_doctor::{Code, Known, Trend, Verdict};
+use ackwise_doctor::{Code, Known, Severity, Trend, Verdict};
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -38,6 +38,17 @@ fn chance_and_ordinary_failures_raise_no_alarm() {
     let one = diagnose(&[before, now]);
     assert_eq!((one.trend, alarms(&one)), (Trend::Steady, vec![]));
     assert!(one.finding(Code::RedeliveredGauge).is_some());
+}
+
+#[test]
+fn the_share_of_repeats_decides_how_loud_the_finding_is() {
+    let severity = |first, repeats| {
+        let one = diagnose(&[info(0, json!({})), after(5, first, repeats, json!({}))]);
+        one.finding(Code::RedeliveryGrowing).map(|finding| finding.severity)
+    };
+    assert_eq!([severity(900, 100), severity(1, 1), severity(8, 2)], [None; 3]);
+    assert_eq!(severity(800, 200), Some(Severity::Note));
+    assert_eq!([severity(700, 300), severity(0, 3)], [Some(Severity::Warning); 2]);
 }
 
 #[test]

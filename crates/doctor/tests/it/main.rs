@@ -1,6 +1,7 @@
 #![allow(missing_docs, clippy::unwrap_used)]
 
 mod counters;
+mod frozen;
 mod properties;
 mod saved;
 mod scene;

@@ -93,6 +93,17 @@ async fn what_fills_the_window() {
             .await;
         scene.blames(Code::WindowFull, &[Cause::RetriesWaiting]).await;
     };
+    let old_retries = async {
+        let mut scene = filled(json!({"max_ack_pending": 10, "ack_wait": SECOND / 2}), 16).await;
+        let handler = async |job: Job| match job.stream_sequence() {
+            ..10 => Err(Failure::retry_after(Duration::from_secs(600), "later")),
+            _ => slow(job).await,
+        };
+        scene.work(plain(16, OnFailure::Delay), handler).await;
+        scene.until(false, |one| one.snapshots[0].num_pending < Some(2990)).await;
+        let one = scene.blames(Code::WindowFull, &[Cause::RetriesWaiting]).await;
+        assert_eq!(one.sample.unwrap().delayed_naks, 0);
+    };
     let wedged = async {
         let mut scene = filled(json!({"max_ack_pending": 4, "ack_wait": SECOND / 2}), 16).await;
         scene.work(pool(16), endless).await;
@@ -104,7 +115,7 @@ async fn what_fills_the_window() {
         scene.work(Policy::buffered(), slow).await;
         scene.blames(Code::WindowFull, &[Cause::ClientBuffers]).await;
     };
-    tokio::join!(slow_handlers, small_window, retries, wedged, buffers);
+    tokio::join!(slow_handlers, small_window, retries, old_retries, wedged, buffers);
 }
 
 #[tokio::test]
