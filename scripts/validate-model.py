@@ -175,7 +175,7 @@ def compare(binary: str, seed: int, number: int, folder: Path) -> Pair:
     predicted = engine(binary, "predict", scenario)["metrics"]
     pair = Pair(regime.__name__.replace("_", "-"), live["metrics"], predicted, live["valid"])
     cells = [
-        f"{pair.measured[m]:.4g} / {predicted[m]:.4g}{'' if pair.within(m) else ' **miss**'}"
+        f"{pair.measured[m]:.5g} / {predicted[m]:.5g}{'' if pair.within(m) else ' **miss**'}"
         for m in TOLERANCES
     ]
     note = "" if pair.valid else " (invalid run)"

@@ -11,6 +11,7 @@ mod init;
 mod publish;
 mod results;
 mod run;
+mod searches;
 mod support;
 #[cfg(unix)]
 mod work;

@@ -184,3 +184,30 @@ fn exhaustion_is_noticed_on_the_next_pull() {
     single.wait(1000);
     assert_eq!(single.consumer.advisories, [0]);
 }
+
+#[test]
+fn a_run_never_ends_below_a_floor_that_it_had() {
+    use ackwise_experiment::scenario::{Plan, Source};
+    let text = r#"
+        load = { rate = 200, duration = "10s" }
+        consumer = { ack_wait = "300ms", max_deliver = 3 }
+        workers = { count = 3, concurrency = 4, retry_delays = ["100ms"] }
+        handler.time = { p50 = "30ms", p99 = "500ms" }
+        failures = { transient = "20%", poison = "1%" }
+        sweep.workers.client = ["ackwise", "buffered", "batch"]
+        sweep.consumer.max_ack_pending = [8, 1000]"#;
+    let source = Source { text: text.into(), ..Source::default() };
+    for case in Plan::parse(source, "".as_ref()).unwrap().cases {
+        let (mut simulation, mut seen) =
+            (super::Simulation::new(&case.scenario, 1).unwrap(), Vec::new());
+        while simulation.advance().unwrap() {
+            seen.extend(simulation.record().1.floors());
+        }
+        let last = simulation.finish().unwrap().metrics;
+        for (metric, floor) in &seen {
+            assert!(*floor <= last[metric], "{}: {metric} was at least {floor}", case.name);
+        }
+        let p99 = ackwise_experiment::metric::Metric::LatencyP99;
+        assert!(seen.iter().any(|&(metric, floor)| metric == p99 && floor > 0.5 * last[&p99]));
+    }
+}

@@ -126,7 +126,7 @@ fn backlog(case: &CaseResult) -> Option<Shortfall> {
 /// How much larger the backlog is at the end of the measured window than at its start.
 fn backlog_left(run: &Run) -> f64 {
     let at = |seconds: f64| {
-        let point = run.timeline.iter().rfind(|point| point.t <= seconds);
+        let point = run.timeline.iter().rfind(|point| point.t <= seconds).or(run.timeline.first());
         point.map_or(0.0, |point| (point.num_pending + point.num_ack_pending) as f64)
     };
     at(run.window_seconds) - at(0.0)

@@ -10,7 +10,8 @@ const FEWEST_MESSAGES: f64 = 50.0;
 
 pub(super) fn find<E>(trials: &mut Trials<E>, hint: Option<&Capacity>) -> Result<Found, E> {
     let (today, headroom) = (trials.today(), trials.search.headroom);
-    let near = 1.0 + trials.search.precision;
+    // A little inside the precision, so that one step can settle it despite rounding.
+    let near = 1.0 + 0.8 * trials.search.precision;
     let (start, step) = match hint.and_then(|hint| hint.limit.as_ref()) {
         Some(limit) => (limit.point.rate, near),
         None => (today.rate, 2.0),

@@ -5,6 +5,7 @@ use super::trials::{Point, Trial, Trials, plain_rate};
 use super::{Capacity, Found, Question};
 use ackwise_experiment::fate::Fates;
 use ackwise_experiment::metric::Metric;
+use ackwise_experiment::result::Limit;
 use ackwise_experiment::scenario::Client;
 use std::collections::BTreeMap;
 
@@ -88,7 +89,10 @@ impl<'a, 'b, E> Counts<'a, 'b, E> {
         let start = self.point.workers;
         let Some(mut high) = self.climb(start)?.map_or_else(|| self.close_in(), |n| Ok(Some(n)))?
         else {
-            return Ok((None, self.closest().and_then(|count| self.tried.remove(&count))));
+            // Where more workers failed too, it is not their number that binds.
+            let closest = self.closest().filter(|count| self.tried[count].limit != Limit::Workers);
+            let telling = closest.or(self.tried.keys().next_back().copied());
+            return Ok((None, telling.and_then(|count| self.tried.remove(&count))));
         };
         let mut step = 1;
         loop {

@@ -1,0 +1,181 @@
+//! `predict`, `capacity` and `tune`.
+
+use crate::support::{Launch, Ran, ackwise};
+use ackwise_sandbox::testing;
+use ackwise_snapshot::Saved;
+use std::fs;
+use std::process::Command;
+use tempfile::TempDir;
+
+/// A backlog that only shrinks, judged by counts, so that no stall can change a live verdict.
+const COUNTED: &str = r#"
+    description = "ORDERS > shipping"
+    [load]
+    backlog = 20
+    rate = 0.001
+    arrivals = "constant"
+    warmup = 0
+    duration = "500ms"
+    drain = "5m"
+    max_lateness = "24h"
+    [consumer]
+    backoff = ["10m", "20m"]
+    max_deliver = 2
+    [workers]
+    client = "ackwise"
+    count = 2
+    retry_delays = ["20ms"]
+    [failures]
+    transient = "40%"
+    [expect]
+    dead_lettered = "<= 0"
+    [tune]
+    ack_wait = "5m"
+    crash_recovery = "5m"
+    max_deliver = [2, 30]
+    keep = ["workers", "retry_delays", "max_ack_pending"]
+"#;
+const STEADY: &str = r#"
+    load = { rate = 50, arrivals = "constant" }
+    workers = { client = "batch", count = 4 }
+    handler.time = "40ms"
+"#;
+
+struct Desk(TempDir);
+
+impl Desk {
+    fn with(scenario: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("s.toml"), scenario).unwrap();
+        Self(folder)
+    }
+
+    #[track_caller]
+    fn run(&self, command: &str, flags: &str, code: i32) -> Ran {
+        ackwise(&format!("{command} s.toml --out out {flags}")).current_dir(&self.0).exits(code)
+    }
+
+    fn saved(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join("out").join(name)).unwrap()
+    }
+}
+
+#[test]
+fn a_prediction_is_marked_and_repeats_byte_for_byte() {
+    let desk = Desk::with(STEADY);
+    desk.run("predict", "", 0).says("Predicted by the model");
+    let files = || ["result.json", "cases.csv", "report.html"].map(|name| desk.saved(name));
+    let first = files();
+    assert!(first[2].contains("Predicted by the model"));
+    assert_eq!(desk.run("predict", "--json", 0).json()["engine"], "model");
+    assert_eq!(files(), first);
+    desk.run("predict", "--set expect.latency_p99_ms=<10", 1);
+}
+
+#[test]
+fn the_model_gives_no_figures_for_what_it_does_not_know() {
+    let desk = Desk::with(STEADY);
+    desk.run("predict", "--set load.rate=max", 3).says("ackwise run");
+    let cases =
+        desk.run("predict", "--json --set sweep.load.rate=[5,90000]", 3).json()["cases"].take();
+    assert_eq!(cases[0]["metrics"]["completed"], 55.0);
+    assert_eq!(cases[1]["metrics"], serde_json::json!({}));
+    desk.run("capacity", "--model --set server.version=2.9.10", 3).says("leave out --model");
+}
+
+#[test]
+fn capacity_answers_both_questions_on_one_screen() {
+    let desk = Desk::with(STEADY);
+    let ran = desk.run("capacity", "--model", 0);
+    ran.says("Predicted capacity").says("The workers.").says("MaxAckPending of");
+    assert!(ran.stdout.lines().count() <= 32, "{}", ran.stdout);
+    assert!(desk.saved("report.html").contains("Latency against rate"));
+    let answer = desk.run("capacity", "--model --workers-for 3.2x --json", 0).json();
+    assert_eq!(answer["question"]["rate"], 160.0);
+    assert_eq!(answer["limit"]["workers"], 7);
+    assert_eq!(answer["recommendation"]["workers"], 9);
+}
+
+#[test]
+fn capacity_runs_live_by_default() {
+    let desk = Desk::with(COUNTED);
+    let answer = desk.run("capacity", "--json", 1).json();
+    assert_eq!(answer["engine"], "live");
+    assert!(answer["limit"].is_null());
+    assert_eq!(answer["beyond"]["shortfalls"][0]["rule"], "dead_lettered <= 0");
+}
+
+#[test]
+fn searches_refuse_to_guess() {
+    for command in ["capacity", "tune"] {
+        Desk::with("expect.lost = '<= 0'").run(command, "", 2).says("workers.client");
+        let desk = Desk::with(STEADY);
+        desk.run(command, "--set sweep.workers.count=[1,2]", 2).says("--case").says("count=2");
+        desk.run(command, "--set load.rate=0 --set load.backlog=9", 2).says("starts from a rate");
+    }
+    let desk = Desk::with(STEADY);
+    desk.run("tune", "", 2).says("[expect]");
+    desk.run("capacity", "--headroom 20", 2).says("with the sign");
+    desk.run("capacity", "--workers-for many", 2).says("such as 3x");
+    desk.run("capacity", "--model --case 2 --set sweep.workers.count=[1,2]", 0)
+        .says("with 2 workers");
+}
+
+#[test]
+fn tune_confirms_live_what_the_original_fails() {
+    let desk = Desk::with(&COUNTED.replace(r#"["10m", "20m"]"#, r#"["10m"]"#));
+    let answer = desk.run("tune", "--json", 0).says("It takes about").json();
+    assert_eq!(answer["status"], "confirmed");
+    assert!(answer["measured"]["current"]["dead_lettered"].as_f64() > Some(0.0));
+    assert_eq!(answer["measured"]["proposed"]["completed"], 20.0);
+    let report = desk.saved("report.html");
+    for part in ["proposed predicted", "proposed measured", "crash recovery", "kind: Consumer"] {
+        assert!(report.contains(part), "{part}");
+    }
+}
+
+#[test]
+fn tune_prints_no_change_when_nothing_passes() {
+    let ran = Desk::with(COUNTED).run("tune", "--set tune.max_deliver=2", 1);
+    ran.says("No setting").says("dead_lettered <= 0");
+    assert!(!ran.holds("nats consumer edit") && !ran.holds("Confirming"));
+}
+
+#[test]
+#[ignore = "needs the nats CLI and jq"]
+fn the_printed_change_and_its_rollback_work_under_the_real_cli() {
+    let (server, desk) = (testing::server(), Desk::with(COUNTED));
+    let shell = |line: &str| {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", line]).current_dir(&desk.0).env("XDG_CONFIG_HOME", desk.0.path());
+        shell.env_remove("NATS_CONTEXT").env("NATS_URL", server.url()).exits(0).stdout
+    };
+    let today = r#"{"durable_name": "shipping", "ack_policy": "explicit", "deliver_policy": "all",
+        "replay_policy": "instant", "max_deliver": 3, "backoff": [600000000000, 1200000000000]}"#;
+    fs::write(desk.0.path().join("today.json"), today).unwrap();
+    shell("nats stream add ORDERS --subjects 'orders.>' --defaults");
+    shell("nats consumer add ORDERS --config today.json");
+    let read = || {
+        Saved::parse(&shell("nats consumer info ORDERS shipping --json"))
+            .unwrap()
+            .settings(None)
+            .unwrap()
+    };
+    let before = read();
+
+    let answer = desk.run("tune", "--no-confirm --json --set consumer.max_deliver=3", 0).json();
+    assert_eq!(read(), before);
+    let edits = &answer["advice"]["consumer"];
+    shell(edits["apply"].as_str().unwrap());
+    let after = read();
+    assert_eq!(
+        (after.ack_wait.as_secs(), after.backoff.len(), after.max_deliver),
+        (300, 0, Some(30))
+    );
+    assert_eq!(
+        Saved::parse(edits["nack"].as_str().unwrap()).unwrap().settings(None).unwrap(),
+        after
+    );
+    shell(edits["rollback"].as_str().unwrap());
+    assert_eq!(read(), before);
+}
