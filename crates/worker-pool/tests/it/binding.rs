@@ -35,7 +35,7 @@ async fn what_is_missing_or_makes_no_sense_is_named_and_nothing_is_created() {
         let refusal = refusal(builder).await;
         assert!(refusal.contains(words), "{refusal}");
     }
-    assert_eq!(rig.jetstream.query_account().await.unwrap().consumers, 0);
+    assert_eq!(rig.stream.get_info().await.unwrap().state.consumer_count, 0);
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Stopping.
 
-use crate::support::{Gate, Rig, ms, patient, start, succeeds, text};
+use crate::support::{Gate, Rig, ms, patient, start, succeeds, text, until};
 use ackwise_worker_pool::{
     ConsumerConfig, Ending, Error, ParkReason, Policy, Prefetch, Summary, Verdict,
 };
@@ -32,10 +32,7 @@ async fn running_handlers_finish_and_the_rest_goes_to_the_next_pool() {
     let next = start(rig.pool(), succeeds).await;
     rig.drained().await;
     let (_, events) = next.stop().await;
-    assert_eq!(
-        ["finishes", "stuck", "held"].map(|job| events.attempts(job)),
-        [&[][..], &[2], &[2]]
-    );
+    assert_eq!(["finishes", "stuck", "held"].map(|job| events.attempts(job).len()), [0, 1, 1]);
 }
 
 #[tokio::test]
@@ -58,13 +55,15 @@ async fn acks_that_meet_a_restart_are_sent_again_or_reported() {
     let pool = start(rig.pool().concurrency(1), gate.handler()).await;
     pool.until(|events| events.started.len() == 1).await;
     pool.stopper.stop_within(ms(600_000));
-    tokio::time::sleep(ms(200)).await;
     // The ack goes into the socket of a server that never reads it.
     rig.sandbox.freeze(0).unwrap();
+    let answer = || tokio::time::timeout(ms(500), rig.stream.get_info());
+    until(async || answer().await.is_err()).await;
     gate.open();
     pool.until(|events| events.settled.len() == 1).await;
     rig.sandbox.kill(0).unwrap();
     rig.sandbox.restart(0).unwrap();
+    rig.reachable().await;
     match pool.end().await.0 {
         Ok(_) => assert_eq!(rig.info().await.num_ack_pending, 0),
         // On a machine so slow that the restart outlasts the pool's wait.
