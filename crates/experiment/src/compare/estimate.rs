@@ -21,6 +21,8 @@ pub(super) struct Estimate {
     pub(super) shift: f64,
     /// Its standard error.
     error: f64,
+    /// For counts and shares, which are read as amounts: the same two in the metric's unit.
+    plain: Option<(f64, f64)>,
     /// The error that rounding alone makes. Two runs that tie do not prove that there is no noise.
     least_error: f64,
     freedom: f64,
@@ -50,21 +52,26 @@ impl Estimate {
         if runs < 2 {
             return None;
         }
-        let (na, nb) = (a.len() as f64, b.len() as f64);
-        let (shift, variance, freedom) = if paired {
-            let steps: Vec<f64> = a.iter().zip(&b).map(|(a, b)| b - a).collect();
-            ((&steps).mean(), (&steps).variance() / na, na - 1.0)
-        } else {
-            let (va, vb) = ((&a).variance() / na, (&b).variance() / nb);
-            let freedom = (va + vb).powi(2) / (va * va / (na - 1.0) + vb * vb / (nb - 1.0));
-            ((&b).mean() - (&a).mean(), va + vb, freedom.max(runs as f64 - 1.0))
-        };
+        let (shift, error, freedom) = difference(&a, &b, paired);
+        let is_amount = matches!(sample.metric.unit(), Unit::Count | Unit::Share);
+        let plain = is_amount.then(|| difference(&sample.values[0], &sample.values[1], paired));
+        let plain = plain.map(|(amount, error, _)| (amount, error));
         let step = grain / grain.hypot(figures[0].abs().max(figures[1].abs()));
         let messages = Messages::of(sample);
-        let (error, least_error) = (variance.max(0.0).sqrt(), step / (2.0 * runs as f64).sqrt());
+        let least_error = step / (2.0 * runs as f64).sqrt();
         let baseline = figures[0];
-        let estimate =
-            Self { shift, error, least_error, freedom, runs, paired, messages, baseline, grain };
+        let estimate = Self {
+            shift,
+            error,
+            plain,
+            least_error,
+            freedom,
+            runs,
+            paired,
+            messages,
+            baseline,
+            grain,
+        };
         (shift.is_finite() && error.is_finite()).then_some(estimate)
     }
 
@@ -82,11 +89,11 @@ impl Estimate {
 
     /// The 95% interval of the change, in the metric's unit.
     pub(super) fn interval(&self) -> Option<Interval> {
-        let reach = self.error * self.student()?.inverse_cdf(0.5 + CONFIDENCE / 2.0);
-        Some(Interval {
-            low: self.change(self.shift - reach),
-            high: self.change(self.shift + reach),
-        })
+        let t = self.student()?.inverse_cdf(0.5 + CONFIDENCE / 2.0);
+        let [low, high] = [-t, t].map(|t| self.change(self.shift + t * self.error));
+        // That is the interval of a ratio. A fall to zero is a certain ratio, but an uncertain amount.
+        let Some((amount, error)) = self.plain else { return Some(Interval { low, high }) };
+        Some(Interval { low: low.min(amount - t * error), high: high.max(amount + t * error) })
     }
 
     /// What `runs` runs would show, if they went somewhat less smoothly than those so far.
@@ -100,6 +107,7 @@ impl Estimate {
         let more = |m: Messages| Messages { up: m.up * growth, down: m.down * growth, ..m };
         Self {
             error: CAUTION * self.error / growth.sqrt(),
+            plain: self.plain.map(|(amount, error)| (amount, CAUTION * error / growth.sqrt())),
             least_error: self.least_error / growth.sqrt(),
             messages: self.messages.map(more),
             freedom,
@@ -116,6 +124,18 @@ impl Estimate {
     fn student(&self) -> Option<StudentsT> {
         StudentsT::new(0.0, 1.0, self.freedom).ok()
     }
+}
+
+/// The mean of `b` minus that of `a`, its standard error, and the degrees of freedom.
+fn difference(a: &[f64], b: &[f64], paired: bool) -> (f64, f64, f64) {
+    let (na, nb) = (a.len() as f64, b.len() as f64);
+    if paired {
+        let steps: Vec<f64> = a.iter().zip(b).map(|(a, b)| b - a).collect();
+        return ((&steps).mean(), ((&steps).variance() / na).max(0.0).sqrt(), na - 1.0);
+    }
+    let (va, vb) = (a.variance() / na, b.variance() / nb);
+    let freedom = (va + vb).powi(2) / (va * va / (na - 1.0) + vb * vb / (nb - 1.0));
+    (b.mean() - a.mean(), (va + vb).max(0.0).sqrt(), freedom.max(na.min(nb) - 1.0))
 }
 
 impl Messages {

@@ -129,6 +129,8 @@ fn map(shades: &Shades, cases: &[&CaseResult], down: &Swept<'_>, across: &Swept<
     let widest = down.values.iter().map(|value| value.chars().count()).max().unwrap_or(0).min(24);
     let left = 12 + 7 * widest as u32;
     let body = html! {
+        // The page gives such a map a row of its own.
+        @if columns > 5 { g.wide {} }
         text x=(-i64::from(left)) y="-8" { "↓ " (shorten(down.key, 40)) }
         text.mid x="50%" y="100%" dy="35" { (shorten(across.key, 60)) }
         @for (row, value) in (0..).zip(&down.values) {

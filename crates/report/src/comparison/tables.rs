@@ -23,11 +23,12 @@ pub(super) fn by_metric(pair: &Pair) -> Table {
 
 fn row(change: &Change) -> Vec<Cell> {
     let metric = change.metric;
-    let interval = change.interval.filter(|i| i.low < i.high).map(|interval| {
+    let known = change.interval.filter(|_| change.lower_bounds == [false; 2]);
+    let interval = known.filter(|i| i.low < i.high).map(|interval| {
         let low = signed(change, interval.low);
         format!("{} to {}", low.trim_end_matches(" pt"), signed(change, interval.high))
     });
-    let whisker = change.interval.zip(change.amount()).map(|(interval, amount)| Whisker {
+    let whisker = known.zip(change.amount()).map(|(interval, amount)| Whisker {
         low: interval.low,
         value: amount,
         high: interval.high,
@@ -53,7 +54,13 @@ pub(super) fn amount(change: &Change) -> Cell {
     let Some((amount, baseline)) = change.amount().zip(change.baseline) else {
         return Cell::text(ABSENT);
     };
-    Cell::figure(amount / baseline.abs().max(1e-9), signed(change, amount))
+    let bound = match change.lower_bounds {
+        [true, true] => return Cell::text(ABSENT),
+        [true, false] => "≤",
+        [false, true] => "≥",
+        [false, false] => "",
+    };
+    Cell::figure(amount / baseline.abs().max(1e-9), format!("{bound}{}", signed(change, amount)))
 }
 
 /// An amount of change: a share of the baseline for times and rates, else in the metric's unit.

@@ -28,11 +28,12 @@ pub(crate) fn table(results: &Results, wide: bool) -> Table {
         metrics.extend([BacklogPeak, Recovery]);
     }
     let keys = swept_keys(&results.cases, wide);
+    let expects = results.cases.iter().any(|case| !case.expectations.is_empty());
     let has_status = wide && results.cases.iter().any(|case| !status(case).1.is_empty());
     let mut columns = vec![if wide { Column::figures("#") } else { Column::text("#") }];
     columns.extend(keys.is_empty().then(|| Column::text("case")));
     columns.extend(keys.iter().map(|key| setting_column(key)));
-    columns.extend(has_status.then(|| Column::text("verdict")));
+    columns.extend(has_status.then(|| Column::text(if expects { "[expect]" } else { "verdict" })));
     columns.extend(metrics.iter().map(|&metric| column(results, metric)));
     let row = |(number, case): (u32, &CaseResult)| {
         let (tone, word) = status(case);

@@ -98,6 +98,16 @@ fn one_lost_message_fails_even_in_an_invalid_run() {
 }
 
 #[test]
+fn a_fall_to_zero_is_as_uncertain_as_its_baseline() {
+    let results = trial(1.0, |proposal, repeat, run| {
+        set(run, DuplicateEffects, if proposal { 0.0 } else { f64::from(40 + 5 * repeat) });
+    });
+    let comparison = Comparison::within(&results, 0, &Options::default());
+    // 45 ± 4.303 × 5 / √3
+    says(&told(&comparison, &results), "duplicate_effects 45 0 -45 -57.4 to -32.6 ±2.25 better");
+}
+
+#[test]
 fn equal_losses_fail_without_being_called_a_difference() {
     let comparison =
         Comparison::within(&trial(1.0, |_, _, run| set(run, Lost, 3.0)), 0, &gate(&[]));
