@@ -39,7 +39,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     case: CaseArgs,
     /// How many candidates to consider; with that many combinations or fewer, all are
-    /// [default: 1500, and down to 300 for long scenarios]
+    /// [default: 1200, and down to 300 for long scenarios]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     candidates: Option<u32>,
     /// Stop at the prediction, with no live run

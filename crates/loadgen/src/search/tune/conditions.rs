@@ -4,12 +4,13 @@ use crate::model::{Outside, Simulation};
 use crate::search::judge::{self, Shortfall};
 use ackwise_experiment::expect::{Bound, Relation};
 use ackwise_experiment::fate::Fates;
-use ackwise_experiment::metric::Metrics;
+use ackwise_experiment::metric::{Metric, Metrics};
 use ackwise_experiment::result::{CaseResult, Run, ServerFacts};
 use ackwise_experiment::scenario::{
     Case, Downstream, Failures, HandlerTime, Incident, IncidentKind, Scenario, Time, Tune,
 };
 use serde::Serialize;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 const USUAL_CRASH_RECOVERY: Time = Time::millis(60_000);
@@ -17,6 +18,8 @@ const USUAL_CRASH_RECOVERY: Time = Time::millis(60_000);
 const DRAWS: u32 = 10_000;
 /// How often in a run it is asked whether it has become hopeless.
 const LOOKS: u64 = 40;
+/// Redeliveries per message from which retries are a storm, unless `[expect]` has its own bound.
+const STORM: f64 = 3.0;
 
 /// A circumstance in which a setting is tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -47,7 +50,7 @@ pub struct Check {
     /// Its figures.
     pub metrics: Metrics,
     /// Those whose true value may be higher.
-    pub lower_bounds: std::collections::BTreeSet<ackwise_experiment::metric::Metric>,
+    pub lower_bounds: BTreeSet<Metric>,
 }
 
 #[derive(Debug)]
@@ -107,7 +110,10 @@ impl Conditions {
             Condition::AsWritten => setting.clone(),
             Condition::WorkerLost => self.bereaved(setting),
         };
-        let bounds = judge::bounds(&scenario, |_| condition != Condition::WorkerLost);
+        let bounds = match condition {
+            Condition::WorkerLost => judge::bounds(&scenario, |_| false),
+            _ => bounds(&scenario),
+        };
         let repeat = |repeat| run(&scenario, scenario.seed_of(repeat), &bounds, give_up_at);
         let runs = match (0..scenario.repeats).map(repeat).collect::<Result<Option<_>, _>>() {
             Ok(runs) => runs?,
@@ -154,6 +160,15 @@ impl Conditions {
     }
 }
 
+/// Where `[expect]` holds, so does this: hammering a downstream through an outage is no answer.
+pub(super) fn bounds(scenario: &Scenario) -> Vec<Bound> {
+    let (mut bounds, metric) = (judge::bounds(scenario, |_| true), Metric::RedeliveryOverhead);
+    if bounds.iter().all(|bound| bound.metric != metric) {
+        bounds.push(Bound { metric, relation: Relation::AtMost, limit: STORM });
+    }
+    bounds
+}
+
 fn run(
     scenario: &Scenario,
     seed: u64,
@@ -179,7 +194,10 @@ fn certain_miss(floors: &Metrics, bounds: &[Bound]) -> f64 {
     let upper = |bound: &&Bound| !matches!(bound.relation, Relation::AtLeast | Relation::Above);
     let miss = |bound: &Bound| {
         let floor = *floors.get(&bound.metric)?;
-        (floor > bound.limit).then(|| judge::distance(bound, floor))
+        // A storm takes long to play, however narrowly it misses.
+        let storms = bound.metric == Metric::RedeliveryOverhead && floor > STORM;
+        let miss = if storms { f64::INFINITY } else { judge::distance(bound, floor) };
+        (floor > bound.limit).then_some(miss)
     };
     bounds.iter().filter(upper).filter_map(miss).sum()
 }

@@ -1,6 +1,6 @@
 //! The candidates tried so far, and how each stands.
 
-use super::conditions::{Check, Conditions};
+use super::conditions::{self, Check, Conditions};
 use super::space::{Candidate, Space, WORKERS};
 use super::{Effort, Progress};
 use crate::search::judge;
@@ -12,8 +12,8 @@ use std::collections::BTreeMap;
 
 /// How many of the closest misses, and of the cheapest passes, are bred from.
 const ELITE: usize = 8;
-/// Beside a setting that passes, a miss by more than a factor of four is not worth measuring.
-const FAR: f64 = 1.4;
+/// Beside a setting that passes, a miss by more than a factor of two is not worth measuring.
+const FAR: f64 = 0.7;
 /// Repeated work counts in steps of this share of handler time.
 const WASTE_STEP: f64 = 0.01;
 
@@ -166,7 +166,7 @@ impl<'a> Field<'a> {
 
     fn cost(&self, candidate: &Candidate, setting: &Scenario, check: &Check) -> Cost {
         let of = |metric| check.metrics.get(&metric).copied().unwrap_or(0.0);
-        let used = judge::bounds(setting, |_| true).into_iter().filter_map(|bound| {
+        let used = conditions::bounds(setting).into_iter().filter_map(|bound| {
             let upper = matches!(bound.relation, Relation::Below | Relation::AtMost);
             (upper && bound.limit > 0.0).then(|| of(bound.metric) / bound.limit)
         });

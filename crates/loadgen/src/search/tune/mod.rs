@@ -22,7 +22,7 @@ use serde_json::{Value as Json, json};
 use space::{DEADLINES, Space, Value};
 
 /// The default number of candidates lies between these, and is less the longer a run is.
-const USUAL_BUDGET: (f64, f64) = (300.0, 1_500.0);
+const USUAL_BUDGET: (f64, f64) = (300.0, 1_200.0);
 const USUAL_MESSAGES: f64 = 2e8;
 
 /// Called once for each candidate, from any thread.
@@ -187,7 +187,7 @@ impl Setting {
 
     /// The rules that a run of these settings broke, such as a live one.
     pub fn shortfalls_of(&self, result: &CaseResult) -> Vec<Shortfall> {
-        judge::shortfalls(result, &self.scenario, &judge::bounds(&self.scenario, |_| true))
+        judge::shortfalls(result, &self.scenario, &conditions::bounds(&self.scenario))
     }
 }
 
