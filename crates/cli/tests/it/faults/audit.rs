@@ -6,8 +6,10 @@ use super::fleet::Fleet;
 use super::worker::{RECORD_BYTES, ledger};
 use crate::support::PATIENCE;
 use ackwise_dlq::{DeadLetters, Entry, Payloads, Via};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::TryStreamExt;
-use serde_json::json;
+use serde_json::{Value, json};
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 /// Once a consumer is idle, a dead letter that has not come in this time is not going to.
@@ -34,6 +36,10 @@ pub(super) struct Report {
     /// The sequences of messages that are neither completed nor parked with their payload.
     pub(super) left_in_stream: Vec<u64>,
     pub(super) gone: Vec<u64>,
+    /// Those with no entry at all although their advisory was captured, which is our own fault.
+    pub(super) overlooked: usize,
+    /// The sequences that have an entry, if only one that says that the payload is gone.
+    recorded: HashSet<u64>,
 }
 
 /// The successes so far, on all streams.
@@ -65,7 +71,9 @@ pub(super) async fn settle(
         let is_over = expects_gaps && waited > LAST_ADVISORY && is_idle(fleet).await;
         if open == 0 || is_over || waited > PATIENCE {
             for report in &mut reports {
+                look_in_advisories(fleet, report).await;
                 look_in_stream(fleet, report).await;
+                report.recorded.clear();
             }
             return reports;
         }
@@ -111,9 +119,8 @@ fn count(
         successes[u32::from_le_bytes(*record) as usize] += 1;
     }
     // A publish that is sent again after a restart can be stored twice, and is then two messages.
-    let mut sequences = std::collections::HashSet::new();
     for Entry { letter, via, payload_gone, .. } in entries {
-        report.parked_twice += usize::from(!sequences.insert(letter.origin.sequence));
+        report.parked_twice += usize::from(!report.recorded.insert(letter.origin.sequence));
         match number_in(&letter.payload).filter(|number| letter.payload == payload(*number)) {
             Some(number) => copies[number as usize] += 1,
             None if *payload_gone => continue,
@@ -142,24 +149,38 @@ fn count(
     report
 }
 
-async fn look_in_stream(fleet: &Fleet, report: &mut Report) {
-    let request = format!("STREAM.MSG.GET.{}", report.stream);
-    for sequence in std::mem::take(&mut report.gone) {
-        crate::support::until(&request, async || {
-            let answer =
-                fleet.jetstream.request(request.clone(), &json!({ "seq": sequence })).await;
-            let answer: serde_json::Value = answer.unwrap_or_default();
-            if answer["message"].is_object() {
-                report.left_in_stream.push(sequence);
-            } else if answer["error"]["err_code"] == NO_MESSAGE {
-                report.gone.push(sequence);
-            } else {
-                return false;
-            }
-            true
-        })
-        .await;
+async fn look_in_advisories(fleet: &Fleet, report: &mut Report) {
+    let mut unrecorded: HashSet<_> = report.gone.iter().copied().collect();
+    unrecorded.retain(|sequence| !report.recorded.contains(sequence));
+    let capture = ackwise_dlq::advisory_stream_name(report.stream, CONSUMER);
+    let info = fleet.insist(&format!("STREAM.INFO.{capture}"), json!({})).await;
+    let last = if unrecorded.is_empty() { 0 } else { info["state"]["last_seq"].as_u64().unwrap() };
+    for sequence in 1..=last {
+        let Some(advisory) = stored_payload(fleet, &capture, sequence).await else { continue };
+        let advisory: Value = serde_json::from_slice(&advisory).unwrap();
+        report.overlooked +=
+            usize::from(unrecorded.remove(&advisory["stream_seq"].as_u64().unwrap()));
     }
+}
+
+async fn look_in_stream(fleet: &Fleet, report: &mut Report) {
+    for sequence in std::mem::take(&mut report.gone) {
+        match stored_payload(fleet, report.stream, sequence).await {
+            Some(_) => report.left_in_stream.push(sequence),
+            None => report.gone.push(sequence),
+        }
+    }
+}
+
+async fn stored_payload(fleet: &Fleet, stream: &str, sequence: u64) -> Option<Vec<u8>> {
+    let (request, body) = (format!("STREAM.MSG.GET.{stream}"), json!({ "seq": sequence }));
+    let mut answer = Value::Null;
+    crate::support::until(&request, async || {
+        answer = fleet.jetstream.request(request.clone(), &body).await.unwrap_or_default();
+        answer["message"].is_object() || answer["error"]["err_code"] == NO_MESSAGE
+    })
+    .await;
+    Some(BASE64_STANDARD.decode(answer["message"]["data"].as_str()?).unwrap())
 }
 
 pub(super) fn print(reports: &[Report]) {
@@ -179,4 +200,5 @@ pub(super) fn print(reports: &[Report]) {
     row("  with two entries", |report| report.parked_twice);
     row("neither, and still in the stream", |report| report.left_in_stream.len());
     row("neither, and gone", |report| report.gone.len());
+    row("  though an advisory was captured", |report| report.overlooked);
 }

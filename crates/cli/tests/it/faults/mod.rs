@@ -48,7 +48,8 @@ fn suite(is_clustered: bool, max_deliver: Option<u32>, faults: &[&[Fault]]) -> V
     let reports = runtime.block_on(run::run(plan, faults));
     for report in &reports {
         assert_eq!(report.confirmed, messages as usize, "{report:?}");
-        assert_eq!((report.parked_twice, report.parked_wrongly), (0, 0), "{report:?}");
+        let Report { parked_twice, parked_wrongly, overlooked, .. } = *report;
+        assert_eq!((parked_twice, parked_wrongly, overlooked), (0, 0, 0), "{report:?}");
         assert!(report.completed > 0 && report.parked_by_worker > 0, "{report:?}");
     }
     reports
