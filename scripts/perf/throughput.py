@@ -79,7 +79,7 @@ def our_publish(lab: Lab, flags: str) -> Sample:
 
 
 def peer_publish(lab: Lab, words: str) -> Sample:
-    create_stream(lab)
+    create_stream(lab, allow_batched="fast" in words)
     before = lab.server.cpu()
     with nats_bench(lab, words) as (process, table):
         ended = process.wait()
