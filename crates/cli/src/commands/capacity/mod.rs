@@ -25,8 +25,8 @@ use std::time::Duration;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  ackwise capacity orders.toml                    how much can these workers take?
-  ackwise capacity orders.toml --workers-for 3x   how many for three times the traffic?
+  ackwise capacity orders.toml                    # how much can these workers take?
+  ackwise capacity orders.toml --workers-for 3x   # how many for three times the traffic?
   ackwise capacity orders.toml --workers-for 5000 --model")]
 pub(crate) struct Args {
     #[command(flatten)]
