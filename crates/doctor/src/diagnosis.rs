@@ -3,7 +3,7 @@
 use crate::case::Case;
 use crate::evidence::{Gap, Streams, has_counters};
 use crate::words::{count, rate, roughly, roughly_seconds};
-use crate::{Code, Evidence, Finding, Flow, Known, Recovery, Sample, Severity, rules};
+use crate::{Code, Evidence, Finding, Flow, Known, Recovery, Sample, Severity, Trend, rules};
 use ackwise_delivery::ConsumerSettings;
 use ackwise_snapshot::duration;
 use jiff::Timestamp;
@@ -50,22 +50,6 @@ pub struct Diagnosed {
     /// How it compares with an earlier diagnosis.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recovery: Option<Recovery>,
-}
-
-/// Where a backlog is going.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Trend {
-    /// It shrinks.
-    Draining,
-    /// It changes no more than chance would make it.
-    Steady,
-    /// There are no two snapshots to compare.
-    Unknown,
-    /// It grows.
-    Growing,
-    /// There has been work and no ack for a whole deadline.
-    Stalled,
 }
 
 /// The worst that a diagnosis says.

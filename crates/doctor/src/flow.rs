@@ -25,7 +25,7 @@ pub struct Flow {
     pub deliveries: Option<u64>,
     /// Those among them that were repeats.
     pub redeliveries: Option<u64>,
-    /// False behind a subject filter, where counters cannot tell a repeat from a skipped sequence.
+    /// False behind a filter or among deleted messages, where a skipped sequence can hide a repeat.
     /// There `redeliveries` may be too low, and `arrived` and `settled` too high by as much.
     pub exact: bool,
 }
@@ -45,7 +45,8 @@ impl Flow {
         };
         let deliveries = rise(old.deliveries, new.deliveries);
         let passed = rise(old.delivered_stream_seq, new.delivered_stream_seq);
-        let exact = deliveries == Some(0) || passed == Some(0) || passed.is_some() && !is_filtered;
+        let may_skip = is_filtered || passed.is_none() || passed > deliveries;
+        let exact = deliveries == Some(0) || passed == Some(0) || !may_skip;
         let redeliveries = deliveries.map(|deliveries| {
             let sampled = sample.filter(|_| !exact).map_or(0.0, Sample::repeat_share);
             (passed.map_or(0, |passed| deliveries.saturating_sub(passed)))

@@ -27,9 +27,10 @@ mod recovery;
 mod render;
 mod rules;
 mod sample;
+mod trend;
 mod words;
 
-pub use diagnosis::{Diagnosed, Diagnosis, Reading, Settings, Trend, Verdict};
+pub use diagnosis::{Diagnosed, Diagnosis, Reading, Settings, Verdict};
 pub use error::Error;
 pub use evidence::{Evidence, Known};
 pub use finding::{Cause, Code, Finding, Severity};
@@ -39,3 +40,4 @@ pub use live::{Observation, Scope};
 pub use profile::Profile;
 pub use recovery::{Check, Recovery};
 pub use sample::Sample;
+pub use trend::Trend;

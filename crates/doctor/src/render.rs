@@ -57,8 +57,9 @@ fn consumer(page: &mut Vec<String>, one: &Diagnosed) {
             .into_iter()
             .filter_map(|(verb, count)| Some(format!("{verb} {}", rate(flow.per_second(count)?))));
         let mut moves: Vec<_> = moves.collect();
-        moves
-            .extend((!flow.exact && !moves.is_empty()).then(|| "estimated behind a filter".into()));
+        moves.extend(
+            (!flow.exact && !moves.is_empty()).then(|| "estimated: sequences are skipped".into()),
+        );
         row(page, &format!("in {}", roughly_seconds(seconds)), &moves.join(", "));
     }
     if let Some(sample) = &one.sample {

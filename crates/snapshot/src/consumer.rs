@@ -188,6 +188,7 @@ impl Consumer {
             at.zip(config.time("pause_until")).map(|(at, end)| end.duration_since(at));
         let paused_for = info
             .duration("pause_remaining")?
+            .filter(|left| !left.is_zero())
             .or(until_resumed.and_then(|left| left.try_into().ok()))
             .or(info.flag("paused").filter(|paused| *paused).map(|_| Duration::ZERO));
         Ok(Self {

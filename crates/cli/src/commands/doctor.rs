@@ -88,20 +88,20 @@ pub(crate) async fn run(args: Args) -> Outcome {
 async fn saved_input(args: &Args) -> Result<Option<Evidence>, Failure> {
     let is_saved = !args.source.from.is_empty()
         || args.source.stream.is_none()
-            && args.since.is_none()
             && args.connection.typed_target()?.is_none()
             && !io::stdin().is_terminal()
-            && has_piped_input().await?;
+            && has_piped_input().await;
     is_saved.then(|| args.source.read()).transpose()
 }
 
-async fn has_piped_input() -> Result<bool, Failure> {
-    let mut peek = spawn_blocking(|| io::stdin().lock().fill_buf().is_ok_and(|it| !it.is_empty()));
-    if let Ok(has_input) = timeout(Duration::from_secs(2), &mut peek).await {
-        return Ok(has_input?);
+/// Schedulers and ssh leave a pipe open that nobody writes to, so this does not wait for ever.
+async fn has_piped_input() -> bool {
+    let peek = spawn_blocking(|| io::stdin().lock().fill_buf().is_ok_and(|it| !it.is_empty()));
+    let has_input = timeout(Duration::from_secs(5), peek).await;
+    if has_input.is_err() {
+        output::note("Nothing came on standard input in 5s; `--from -` waits for it.");
     }
-    output::note("Waiting for standard input. To ask a server, name a stream or give --server.");
-    Ok(peek.await?)
+    matches!(has_input, Ok(Ok(true)))
 }
 
 async fn observe(args: &Args, scope: Scope<'_>) -> Result<Observation, Failure> {
@@ -124,5 +124,5 @@ async fn observe(args: &Args, scope: Scope<'_>) -> Result<Observation, Failure> 
         return take(None).await;
     }
     let listener = connection.target.connect().await?;
-    listener.unless_denied(take(Some(&listener.client))).await
+    listener.unless_denied(take(Some(&listener.jetstream))).await
 }

@@ -124,6 +124,7 @@ async fn healthy_shipped_scenarios_raise_no_warning() {
     ] {
         let server = testing::server();
         let (url, folder) = (server.url(), TempDir::new().unwrap());
+        let hides_budget = (server.version().major, server.version().minor) < (2, 10);
         let long = "--set load.rate=100 --set load.duration=2m";
         let run = format!("run {scenario} -s {url} --set {healthy_case} {long}");
         let _run = ackwise(&run).current_dir(&folder).start();
@@ -132,7 +133,10 @@ async fn healthy_shipped_scenarios_raise_no_warning() {
             let all = answer(&mut ackwise(&format!("doctor -s {url} --interval 1s --json")));
             let all = all["consumers"].as_array().unwrap();
             all.iter().any(|one| one["flow"]["settled"].as_u64() > Some(50))
-                && all.iter().all(|one| alarms(one).is_empty())
+                && all
+                    .iter()
+                    .flat_map(alarms)
+                    .all(|code| hides_budget && code == "unbounded-retries")
         })
         .await;
     }

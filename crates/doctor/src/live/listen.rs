@@ -3,25 +3,30 @@
 //! A listener that stops reading slows the workers' own connections. So the server is told
 //! beforehand to end each subscription after a number of messages that fits in its buffers.
 
+use super::api;
 use crate::Error;
 use crate::sample::Heard;
 use ackwise_delivery::{AckSubject, Reply};
-use async_nats::{Client, Subscriber};
-use futures_util::StreamExt;
+use async_nats::jetstream::Context;
+use async_nats::{Message, Subscriber};
 use futures_util::stream::{SelectAll, select_all};
+use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
 use std::time::Duration;
+use tokio::task::unconstrained;
 use tokio::time::{Instant, timeout_at};
 
 /// About 5 MB, a tenth of what makes a server hold a sender back.
 const MOST_HEARD: usize = 50_000;
 
 pub(super) struct Listener<'a> {
+    context: &'a Context,
     subscriptions: SelectAll<Subscriber>,
     stream: &'a str,
     consumer: &'a str,
 }
 
+#[derive(Default)]
 pub(super) struct Overheard {
     pub(super) replies: Vec<Heard>,
     pub(super) exhausted: Vec<u64>,
@@ -30,7 +35,7 @@ pub(super) struct Overheard {
 
 impl<'a> Listener<'a> {
     pub(super) async fn start(
-        client: &Client,
+        context: &'a Context,
         stream: &'a str,
         consumer: &'a str,
     ) -> Result<Self, Error> {
@@ -40,39 +45,62 @@ impl<'a> Listener<'a> {
             format!("$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.{stream}.{consumer}"),
         ];
         let failed = |cause: String| Error::request("subscribing to acks", cause);
-        let mut subscriptions = Vec::new();
+        let (client, mut subscriptions) = (context.client(), Vec::new());
         for subject in subjects {
             let mut one = client.subscribe(subject).await.map_err(|it| failed(it.to_string()))?;
             one.unsubscribe_after(MOST_HEARD as u64).await.map_err(|it| failed(it.to_string()))?;
             subscriptions.push(one);
         }
-        // Any answer, even "no responders", shows that the server has read the subscriptions.
-        let _ = client.request(client.new_inbox(), "".into()).await;
-        Ok(Self { subscriptions: select_all(subscriptions), stream, consumer })
+        let listener = Self { context, subscriptions: select_all(subscriptions), stream, consumer };
+        listener.round_trip().await;
+        Ok(listener)
     }
 
-    /// Listens from `start`, the time of the first snapshot, until `end` or the limit.
-    pub(super) async fn listen(mut self, start: Instant, end: Instant) -> Overheard {
-        let (mut replies, mut exhausted) = (Vec::new(), Vec::new());
-        for _ in 0..MOST_HEARD {
+    /// Any answer shows that the server has read what was sent, and that what it sent before is here.
+    async fn round_trip(&self) {
+        let _ = api::consumer_info(self.context, self.stream, self.consumer).await;
+    }
+
+    /// Listens from `start` until `end` or the limit. `deliveries` is the count in the first
+    /// snapshot, which was taken just before `start`.
+    pub(super) async fn listen(
+        mut self,
+        start: Instant,
+        end: Instant,
+        deliveries: u64,
+    ) -> Overheard {
+        let mut heard = Overheard::default();
+        self.round_trip().await;
+        while let Some(Some(message)) = unconstrained(self.subscriptions.next()).now_or_never() {
+            self.note(&message, start, &mut heard);
+        }
+        // The snapshot may have counted these already, and they would look like second acks.
+        let room = MOST_HEARD.saturating_sub(heard.replies.len());
+        heard.replies.retain(|reply| reply.delivery > deliveries);
+        heard.exhausted.clear();
+        for _ in 0..room {
             let Ok(Some(message)) = timeout_at(end, self.subscriptions.next()).await else { break };
-            match AckSubject::parse(&message.subject) {
-                Some(ack) if (ack.stream, ack.consumer) == (self.stream, self.consumer) => {
-                    replies.extend(Reply::parse(&message.payload).map(|reply| Heard {
-                        after: start.elapsed(),
-                        sequence: ack.stream_sequence,
-                        delivery: ack.consumer_sequence,
-                        attempt: ack.attempt,
-                        reply,
-                    }));
-                }
-                Some(_) => {}
-                None => {
-                    let advisory = serde_json::from_slice::<Value>(&message.payload).ok();
-                    exhausted.extend(advisory.and_then(|it| it["stream_seq"].as_u64()));
-                }
+            self.note(&message, start, &mut heard);
+        }
+        Overheard { lasted: start.elapsed(), ..heard }
+    }
+
+    fn note(&self, message: &Message, start: Instant, heard: &mut Overheard) {
+        match AckSubject::parse(&message.subject) {
+            Some(ack) if (ack.stream, ack.consumer) == (self.stream, self.consumer) => {
+                heard.replies.extend(Reply::parse(&message.payload).map(|reply| Heard {
+                    after: start.elapsed(),
+                    sequence: ack.stream_sequence,
+                    delivery: ack.consumer_sequence,
+                    attempt: ack.attempt,
+                    reply,
+                }));
+            }
+            Some(_) => {}
+            None => {
+                let advisory = serde_json::from_slice::<Value>(&message.payload).ok();
+                heard.exhausted.extend(advisory.and_then(|it| it["stream_seq"].as_u64()));
             }
         }
-        Overheard { replies, exhausted, lasted: start.elapsed() }
     }
 }

@@ -7,7 +7,6 @@ use crate::evidence::{Gap, Survey};
 use crate::rules::storage::{STRANDED_LISTED, settled_through};
 use crate::{Error, Evidence, Sample};
 use ackwise_snapshot::{Retention, Saved};
-use async_nats::Client;
 use async_nats::jetstream::Context;
 use futures_util::{StreamExt, stream};
 use listen::Listener;
@@ -63,18 +62,18 @@ pub struct Observation {
 impl Observation {
     /// Takes two snapshots. A consumer that does not answer is missing data, not an error.
     ///
-    /// With a `listener`, which should be a connection of its own, the replies of the one
+    /// With a `listener`, which should be on a connection of its own, the replies of the one
     /// consumer's workers are sampled in between.
     pub async fn take(
         context: &Context,
         scope: Scope<'_>,
         interval: Duration,
-        listener: Option<&Client>,
+        listener: Option<&Context>,
     ) -> Result<Self, Error> {
         Self::check(scope, interval, listener.is_some())?;
         let listener = match (listener, scope) {
-            (Some(client), Scope::Consumer(stream, name)) => {
-                Some(Listener::start(client, stream, name).await?)
+            (Some(own), Scope::Consumer(stream, name)) => {
+                Some(Listener::start(own, stream, name).await?)
             }
             _ => None,
         };
@@ -91,8 +90,9 @@ impl Observation {
             Look::take(context, scope).await
         };
         let sample = async {
-            let heard = listener?.listen(start, start + interval).await;
             let consumer = first.consumers.first()?;
+            let heard =
+                listener?.listen(start, start + interval, consumer.counters.deliveries?).await;
             let settings = &consumer.config.as_ref()?.settings;
             let deadline = |attempt| settings.deadline(attempt);
             let start = &consumer.counters;
@@ -157,17 +157,14 @@ pub(crate) struct Look {
 }
 
 impl Look {
+    /// Streams come first, so that what they no longer hold was gone when the consumers were seen.
     pub(crate) async fn take(context: &Context, scope: Scope<'_>) -> Self {
         let mut look = Self::default();
         match scope {
             Scope::Consumer(stream, name) => {
                 // A user who may read only the consumer still gets most of a diagnosis.
-                let (consumer, about_stream) = tokio::join!(
-                    api::consumer_info(context, stream, name),
-                    api::stream_info(context, stream)
-                );
-                look.streams.extend(about_stream);
-                match consumer {
+                look.streams.extend(api::stream_info(context, stream).await);
+                match api::consumer_info(context, stream, name).await {
                     Ok(info) => look.consumers.push(info),
                     Err(error) => look.gaps.push(gap(Some(stream), Some(name), error)),
                 }

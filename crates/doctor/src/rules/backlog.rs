@@ -4,6 +4,7 @@ use super::{by_trend, sample_command, window};
 use crate::case::Case;
 use crate::words::{count, counted, rate, roughly, roughly_seconds};
 use crate::{Cause, Code, Finding, Severity, Trend};
+use ackwise_snapshot::{Retention, Setting};
 
 /// The one thing that holds the consumer back. Each candidate assumes that the earlier ones do not.
 pub(super) fn limiting_factor(case: &Case) -> Option<Finding> {
@@ -91,11 +92,9 @@ fn too_few_workers(case: &Case) -> Option<Finding> {
     let (flow, before) = (case.flow?, case.before?);
     let queued = case.pending().saturating_sub(before.counters.num_pending?);
     let is_clear = queued as f64 > flow.noise(case.pending()) || flow.settled == Some(0);
-    // Without its limit, the window may be what holds them back.
-    case.settings(ackwise_snapshot::Setting::MaxAckPending)
-        .map(drop)
-        .or((!case.takes_acks()).then_some(()))?;
-    if case.trend() != Trend::Growing || queued == 0 || !is_clear {
+    // Where its limit is not shown, the window may be what holds them back.
+    let may_be_window = case.takes_acks() && case.settings(Setting::MaxAckPending).is_none();
+    if may_be_window || case.trend() != Trend::Growing || queued == 0 || !is_clear {
         return None;
     }
     // A queue that was not there at the first look may be one burst.
@@ -194,11 +193,19 @@ pub(super) fn discarded(case: &Case) -> Option<Finding> {
     let overtaken = new.first_seq.saturating_sub(next).saturating_sub(flow.deliveries?);
     let had_queue = case.snapshots().all(|view| view.counters.num_pending > Some(0));
     let is_own = !case.is_filtered();
-    (had_queue && overtaken > 0 && (is_own || flow.deliveries == Some(0))).then(|| {
+    // Where acks remove messages too, those of other consumers or of a later moment move its start.
+    let seen = case.stream_views.iter().rfind(|view| view.counters.is_some())?.at;
+    let is_idle = flow.deliveries == Some(0);
+    let was_seen_first = seen.zip(case.now.at).is_some_and(|(stream, consumer)| stream <= consumer);
+    let is_loss = match config.retention {
+        Retention::Limits => is_own || is_idle,
+        _ => is_own && (is_idle || was_seen_first),
+    };
+    (had_queue && overtaken > 0 && is_loss).then(|| {
         let evidence = format!(
-            "The stream's {limit} limit removed {} that this consumer had not reached{}.",
+            "The stream's {limit} limit, or a purge, removed {} that this consumer had not reached{}.",
             counted(overtaken, "message"),
-            if is_own { "" } else { ", some perhaps on other subjects" },
+            if is_own { "" } else { ", on its subjects or others" },
         );
         let severity = if is_own { Severity::Error } else { Severity::Warning };
         Finding::new(Code::BacklogDiscarded, severity, evidence)

@@ -53,7 +53,7 @@ pub(super) fn partial(case: &Case) -> Option<Finding> {
     (!unchecked.is_empty()).then(|| {
         let evidence = format!("Not seen, so not checked: {}.", unchecked.join("; "));
         Finding::new(Code::PartialData, Severity::Note, evidence)
-            .todo("Run the doctor against the server, or add `nats stream info` to the input.")
+            .todo("Give fuller output, or ask the server as a user who may also read streams.")
     })
 }
 

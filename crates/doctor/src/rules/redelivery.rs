@@ -164,7 +164,7 @@ pub(super) fn gauge(case: &Case) -> Option<Finding> {
         Some(flow) if flow.exact || case.sample.is_some() => finding,
         Some(_) => finding
             .undecided(
-                "Behind a subject filter the counters can hide repeats. A sample counts them.",
+                "Skipped sequences, as behind a filter, can hide repeats. A sample counts them.",
             )
             .run(sample_command(case)),
         None => finding.undecided("A second snapshot shows how many deliveries are repeats now."),

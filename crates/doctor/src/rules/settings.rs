@@ -136,6 +136,14 @@ pub(super) fn unbounded_retries(case: &Case) -> Option<Finding> {
             .todo("Let the workers park a message after a budget of attempts.")
             .todo("Or start `ackwise dlq serve` for this consumer, and only then set MaxDeliver.")
             .futile("MaxDeliver alone: exhausted messages would vanish without a record.");
+        let keeps_no_metadata =
+            case.server_version().is_some_and(|it| *it < Version::new(2, 10, 0));
+        let finding = match keeps_no_metadata {
+            true => {
+                finding.undecided("A pool cannot note its budget on this server: ask the workers.")
+            }
+            false => finding,
+        };
         finding.run(case.command("ackwise dlq serve", &[]))
     })
 }

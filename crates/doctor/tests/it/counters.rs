@@ -122,6 +122,27 @@ fn a_filter_makes_the_count_of_repeats_a_lower_bound() {
 }
 
 #[test]
+fn a_work_queue_seen_a_moment_later_has_not_lost_what_was_acked_meanwhile() {
+    let queue = |seconds, first_seq| {
+        json!({
+            "ts": at(seconds), "config": { "name": "JOBS", "retention": "workqueue", "max_age": "24h" },
+            "state": { "messages": 900, "first_seq": first_seq, "last_seq": 9000 },
+        })
+    };
+    let is_blamed = |seen| {
+        let waiting = json!({"num_pending": 900});
+        let documents = [
+            queue(0, 5001),
+            info(0, waiting.clone()),
+            after(5, 500, 0, waiting),
+            queue(seen, 5600),
+        ];
+        diagnose(&documents).finding(Code::BacklogDiscarded).is_some()
+    };
+    assert!(is_blamed(5) && !is_blamed(6));
+}
+
+#[test]
 fn three_trimmed_counters_are_enough_for_a_trend() {
     let trimmed = |pending, redelivered| json!({"num_pending": pending, "num_ack_pending": 64, "num_redelivered": redelivered, "max_ack_pending": 64});
     let known = Known { interval: Some(Duration::from_secs(10)), ..Known::default() };

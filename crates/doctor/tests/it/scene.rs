@@ -91,7 +91,7 @@ impl Scene {
         sample: bool,
         holds: impl Fn(&Diagnosed) -> bool,
     ) -> Diagnosed {
-        let listener = async_nats::connect(self.server.url()).await.unwrap();
+        let listener = connect(&self.server.url()).await;
         let (started, mut interval) = (Instant::now(), millis(if sample { 800 } else { 300 }));
         loop {
             let seen =

@@ -16,6 +16,8 @@ fn each_trap_is_named_and_its_safe_neighbour_is_not() {
     let steps = json!([30 * SECOND, 60 * SECOND]);
     for (changes, of_stream, expected) in [
         (json!({}), json!({}), &[][..]),
+        (json!({"pause_remaining": SECOND}), json!({}), &[Paused]),
+        (json!({"pause_remaining": 0}), json!({}), &[]),
         (json!({"config.backoff": [2 * SECOND]}), json!({}), &[BackoffReplacesAckWait]),
         (
             json!({"config.backoff": [SECOND / 2], "config.ack_wait": SECOND / 2}),

@@ -1,9 +1,11 @@
 //! Each state, produced by real workers on a real server.
 
 use crate::saved::{SECOND, alarms};
-use crate::scene::{Scene, millis};
-use ackwise_doctor::{Cause, Code, Severity, Trend};
+use crate::scene::{MAIL, Scene, millis};
+use ackwise_doctor::{Cause, Code, Diagnosis, Observation, Severity, Trend};
+use ackwise_sandbox::testing;
 use ackwise_worker_pool::{Failure, Job, OnFailure, Policy, Prefetch};
+use async_nats::{ConnectOptions, jetstream};
 use serde_json::json;
 use std::time::Duration;
 use tokio::time::sleep;
@@ -189,6 +191,34 @@ async fn why_workers_nak() {
         scene.blames(Code::RedeliveryGrowing, &[Cause::Outage]).await;
     };
     tokio::join!(nak_loop, poison, transient, outage);
+}
+
+#[tokio::test]
+async fn acks_from_before_the_first_snapshot_are_not_taken_for_late_ones() {
+    // The stream cannot be read, so the first snapshot comes a whole timeout after the listening starts.
+    let server = testing::server_with(
+        r#"no_auth_user: admin
+        authorization { users: [
+          { user: admin, password: admin }
+          { user: r, password: r, permissions: { publish: "$JS.API.CONSUMER.INFO.*.*" } }
+        ] }"#,
+    );
+    let mut scene = Scene::on(server, json!({}), json!({"ack_wait": 600 * SECOND})).await;
+    scene.work(plain(4, OnFailure::Nak), |job| fails_if(job.attempt() == 1)).await;
+    scene.feed(50);
+    let options = ConnectOptions::with_user_and_password("r".into(), "r".into());
+    let options = options.request_timeout(Some(millis(500)));
+    let mut reader = jetstream::new(options.connect(scene.server.url()).await.unwrap());
+    reader.set_timeout(millis(500));
+    for _ in 0..60 {
+        let seen = Observation::take(&reader, MAIL, millis(300), Some(&reader)).await.unwrap();
+        let one = Diagnosis::of(&seen.evidence().unwrap(), scene.known).consumers.remove(0);
+        if let Some(sample) = one.sample.as_ref().filter(|sample| sample.acks > 5) {
+            assert!(one.finding(Code::PartialData).unwrap().evidence.contains("retention"));
+            return assert_eq!(sample.late_acks, 0);
+        }
+    }
+    panic!("no sample heard any acks");
 }
 
 #[tokio::test]

@@ -87,7 +87,7 @@ async fn a_user_who_may_only_read_sees_every_consumer_of_a_stream_or_an_account(
         r#"no_auth_user: admin
         authorization { users: [
           { user: admin, password: admin }
-          { user: reader, password: reader, permissions: { publish: ["_INBOX.>",
+          { user: reader, password: reader, permissions: { publish: [
             "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.LIST", "$JS.API.STREAM.MSG.GET.*",
             "$JS.API.CONSUMER.INFO.*.*", "$JS.API.CONSUMER.LIST.*"] } }
         ] }"#,
@@ -105,14 +105,14 @@ async fn a_user_who_may_only_read_sees_every_consumer_of_a_stream_or_an_account(
     scene.publish(3).await;
     let options = ConnectOptions::with_user_and_password("reader".into(), "reader".into());
     let client = options.connect(scene.server.url()).await.unwrap();
-    let mut js = jetstream::new(client.clone());
+    let mut js = jetstream::new(client);
     js.set_timeout(PATIENCE);
     let look = async |scope, listener| {
         let seen = Observation::take(&js, scope, millis(10), listener).await.unwrap();
         Diagnosis::of(&seen.evidence().unwrap(), Known::default())
     };
     for (scope, count) in [(MAIL, 1), (Scope::Stream("JOBS"), 257), (Scope::Account, 257)] {
-        let all = look(scope, (scope == MAIL).then_some(&client)).await;
+        let all = look(scope, (scope == MAIL).then_some(&js)).await;
         assert_eq!(all.consumers.len(), count);
         assert_eq!(alarms(&all.consumers[0]), [Code::NobodyPulling, Code::NoAdvisoryCapture]);
     }
