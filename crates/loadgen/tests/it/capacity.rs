@@ -1,7 +1,7 @@
 //! Capacity searches on the model, where arithmetic gives the answer.
 
 use crate::model::plan;
-use ackwise_experiment::result::Limit;
+use ackwise_experiment::result::{Limit, Verdict};
 use ackwise_experiment::scenario::Case;
 use ackwise_loadgen::model;
 use ackwise_loadgen::search::capacity::{Attempt, Capacity, Headroom, Question, Search};
@@ -36,6 +36,9 @@ fn assert_limit(capacity: &Capacity, rates: std::ops::RangeInclusive<f64>, limit
 fn the_highest_rate_is_what_the_slots_can_do_and_the_plan_leaves_room() {
     let capacity = search("expect.goodput = '>= 1000'", Question::Rate).predict();
     assert_limit(&capacity, 93.0..=100.0, Limit::Workers);
+    for (trial, case) in capacity.trials.iter().zip(&capacity.cases) {
+        assert_eq!(trial.passed, case.verdict() == Verdict::Passed, "{}", case.name);
+    }
     let plan = capacity.recommendation.unwrap();
     assert!((0.93..=1.0).contains(&(plan.rate * 1.2 / 80.0)), "four workers do 80: {}", plan.rate);
     assert_eq!((plan.workers, plan.spare_workers), (5, 1));

@@ -149,3 +149,14 @@ fn a_tune_table_that_cannot_be_meant_is_refused() {
     let pinned = scenario("[tune]\nbackoff = []\nretry_delays = ['1s', '2s']\nmax_deliver = -1");
     assert_eq!(pinned.tune.retry_delays.unwrap().values([]).len(), 1, "one schedule of two steps");
 }
+
+#[test]
+fn plain_naks_give_way_to_delays_and_not_to_a_storm() {
+    let storm = TROUBLED.replace(r#"retry_delays = ["1s"]"#, r#"on_failure = "nak""#);
+    let grid = "[tune]\nworkers = 30\nack_wait = '10s'\nmax_deliver = -1\nprefetch = 1\n\
+                keep = ['max_ack_pending']";
+    let best = tune(&format!("{storm}{grid}"), 100).best;
+    let changed: Vec<_> = best.changes.iter().map(|change| change.key).collect();
+    assert!(best.passed);
+    assert!(changed.ends_with(&["workers.on_failure", "workers.retry_delays"]), "{changed:?}");
+}

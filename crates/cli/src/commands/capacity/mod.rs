@@ -13,7 +13,7 @@ use ackwise_experiment::scenario::{Case, Plan};
 use ackwise_loadgen::search::capacity::{Attempt, Capacity, Headroom, Question, Search, Trial};
 use ackwise_loadgen::{live, model};
 use anyhow::anyhow;
-use indicatif::HumanDuration;
+use indicatif::{HumanDuration, ProgressBar};
 use serde::Serialize;
 use std::time::Duration;
 
@@ -99,7 +99,10 @@ pub(crate) fn run(args: &Args) -> Outcome {
         .map_err(|invalid| Failure::bad_input(plan.blame(&invalid)))?;
     let presenter = args.output.prepare(&plan.source.name)?;
     let known = model::check(&case.scenario);
+    let spinner = ProgressBar::new_spinner().with_message("Searching with the model");
+    spinner.enable_steady_tick(Duration::from_millis(100));
     let predicted = known.is_ok().then(|| search.predict());
+    spinner.finish_and_clear();
     let (capacity, mut results) = match (&predicted, known) {
         (_, Err(outside)) if args.model => {
             return Err(anyhow!("{outside}; leave out --model").into());

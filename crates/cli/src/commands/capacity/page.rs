@@ -212,18 +212,18 @@ fn chart(capacity: &Capacity, predicted: Option<&Capacity>, today: &Scenario) ->
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
         Series { name: name.into(), points, stroke }
     };
-    let mut series = vec![
-        line(capacity, "p99", Metric::LatencyP99, Stroke::Line),
-        line(capacity, "p50", Metric::LatencyP50, Stroke::Line),
-    ];
+    let bounds = today.expect.bounds();
+    let mut drawn = Metric::LATENCIES.map(|(metric, _)| metric).to_vec();
+    drawn.retain(|metric| SHOWN.contains(metric) || bounds.iter().any(|b| b.metric == *metric));
+    let named = |&metric| line(capacity, &Column::metric(metric).title, metric, Stroke::Line);
+    let mut series: Vec<_> = drawn.iter().rev().map(named).collect();
     series.extend(predicted.map(|p| line(p, "p99, predicted", Metric::LatencyP99, Stroke::Dashed)));
 
     let plan = capacity.recommendation.as_ref().map(|plan| &plan.trial);
     let places = [(capacity.limit.as_ref(), "limit"), (plan, "plan")].into_iter();
     let mut marks: Vec<_> =
         places.filter_map(|(trial, name)| Some(Mark::AtX(place(trial?)?, name.into()))).collect();
-    let drawn = [Metric::LatencyP50, Metric::LatencyP99];
-    let bounds = today.expect.bounds().into_iter().filter(|bound| drawn.contains(&bound.metric));
+    let bounds = bounds.iter().filter(|bound| drawn.contains(&bound.metric));
     marks.extend(bounds.map(|bound| Mark::AtY(bound.limit, bound.to_string())));
     let (title, x) = match capacity.question {
         Question::Rate => {

@@ -115,6 +115,7 @@ fn in_words(key: &str, value: &Value) -> String {
         ("on_failure", "delay") => "answer a failure with a delayed NAK".into(),
         ("on_failure", "nak") => "answer a failure with a plain NAK".into(),
         ("on_failure", _) => "leave a failure unanswered".into(),
+        ("retry_delays", "null") => "drop the retry delays".into(),
         ("retry_delays", _) => format!("delay retries by {value}, repeating the last"),
         ("max_attempts", "null") => "leave the attempts to MaxDeliver".into(),
         ("max_attempts", _) => format!("give up after {value} attempts"),

@@ -4,7 +4,7 @@ mod advice;
 mod page;
 mod trade_offs;
 
-use super::searching::{CaseArgs, progress_bar};
+use super::searching::{CaseArgs, count, progress_bar};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::live::{LiveArgs, blame};
 use crate::output;
@@ -134,8 +134,9 @@ fn search(tuner: &Tuner, candidates: Option<u32>) -> anyhow::Result<Tuning> {
         bar.update(|state| state.set_pos((state.pos() + 1).min(budget as u64)))
     });
     drop(bar);
-    let (considered, seconds) = (tuning.effort.considered, started.elapsed().as_secs_f64());
-    output::note(format_args!("Considered {considered} candidates in {seconds:.1} s."));
+    let (considered, seconds) =
+        (count(tuning.effort.considered as u32, "candidate"), started.elapsed().as_secs_f64());
+    output::note(format_args!("Considered {considered} in {seconds:.1} s."));
     Ok(tuning)
 }
 

@@ -4,7 +4,7 @@ use super::{Question, Recommendation, Search};
 use crate::search::{Shortfall, judge, round_up};
 use ackwise_experiment::expect::{Bound, Relation};
 use ackwise_experiment::metric::{Metric, Metrics};
-use ackwise_experiment::result::{CaseResult, Limit};
+use ackwise_experiment::result::{CaseResult, Limit, Verdict};
 use ackwise_experiment::scenario::{Case, Incident, Scenario};
 use ackwise_experiment::sizing;
 use serde::Serialize;
@@ -158,9 +158,16 @@ impl<'a, E> Trials<'a, E> {
         }
         let trial = match attempt {
             Attempt::OutOfReach(why) => Trial::out_of_reach(point, why),
-            Attempt::Ran(result) => {
+            Attempt::Ran(mut result) => {
                 let bounds = judge::bounds(&case.scenario, |bound| !self.asks_for_a_rate(bound));
                 let trial = Trial::of(point, &case.scenario, &result, &bounds);
+                // The stored case must get the same verdict as its trial.
+                result.expectations =
+                    bounds.iter().map(|bound| bound.check(&result.runs)).collect();
+                if result.verdict() == Verdict::Passed {
+                    let first = trial.shortfalls.first();
+                    result.unsustainable = first.map(|missed| format!("it missed {missed}"));
+                }
                 self.cases.push(*result);
                 trial
             }

@@ -13,7 +13,7 @@ pub use conditions::{Check, Condition};
 use super::{Shortfall, judge, searchable};
 use crate::model::{self, Outside};
 use ackwise_experiment::result::CaseResult;
-use ackwise_experiment::scenario::{Case, Invalid, Scenario, Time};
+use ackwise_experiment::scenario::{Case, Invalid, OnFailure, Scenario, Time};
 use conditions::Conditions;
 use field::Field;
 use rayon::prelude::*;
@@ -193,6 +193,7 @@ impl Setting {
 
 fn described(scenario: &Scenario) -> [(&'static str, Json); 9] {
     let Scenario { consumer, workers, .. } = scenario.resolved();
+    let delays = workers.on_failure == OnFailure::Delay;
     // A budget that only follows MaxDeliver is no setting of its own.
     let follows = scenario.workers.max_attempts.is_none() && consumer.max_deliver != Some(-1);
     [
@@ -203,7 +204,7 @@ fn described(scenario: &Scenario) -> [(&'static str, Json); 9] {
         ("workers.count", json!(workers.count)),
         ("workers.prefetch", json!(workers.prefetch)),
         ("workers.on_failure", json!(workers.on_failure)),
-        ("workers.retry_delays", json!(workers.retry_delays)),
+        ("workers.retry_delays", json!(workers.retry_delays.filter(|_| delays))),
         ("workers.max_attempts", json!(workers.max_attempts.filter(|_| !follows))),
     ]
 }
