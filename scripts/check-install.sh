@@ -16,7 +16,9 @@ case "${1:-}" in
     --release) profile=release ;;
     *) echo "usage: $0 [--release]" >&2 && exit 2 ;;
 esac
-export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$checkout/target/check-install}" CARGO_INCREMENTAL=0
+export CARGO_TARGET_DIR="${CARGO_TARGET_DIR:-$checkout/target/check-install}"
+# A package leaves the workspace's profile behind, and another profile would rebuild everything.
+export CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -41,7 +43,7 @@ try_installed() (
 git clone -q "$checkout" clone
 
 step "cargo install --git"
-cargo install --git "file://$work/clone" ackwise --locked --profile "$profile" --root from-git
+cargo install --git "file://$checkout" ackwise --locked --profile "$profile" --root from-git
 try_installed "$work/from-git"
 
 step "cargo package --workspace"
@@ -74,7 +76,7 @@ async-nats = "0.53"
 serde_json = "1"
 tokio = { version = "1", features = ["macros", "rt-multi-thread"] }
 TOML
-CARGO_PROFILE_DEV_DEBUG=false cargo build --profile "$profile"
+cargo build --profile "$profile"
 cargo tree --edges normal,build --prefix none --format '{p}' | cut -d' ' -f1 | sort -u >used
 tool='ackwise-(doctor|experiment|loadgen|report|sandbox|snapshot)|clap|comfy-table|csv|hdrhistogram'
 tool+='|indicatif|maud|prometheus-client|rayon|schemars|serde-saphyr|statrs|toml|ureq'
