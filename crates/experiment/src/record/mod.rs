@@ -233,11 +233,6 @@ impl Recorder {
         self.counts.completed
     }
 
-    /// The messages planned so far, and those completed.
-    pub fn progress(&self) -> (u64, u64) {
-        (self.ledger.len().into(), self.counts.completed)
-    }
-
     fn all_held(&self) -> u64 {
         self.held.iter().copied().map(u64::from).sum()
     }
