@@ -3,6 +3,7 @@
 use crate::layout::stream_subject;
 use crate::scan::Scan;
 use crate::store::Store;
+use crate::stored::Which;
 use crate::{DeadLetters, Error, Report, StreamSettings};
 use ackwise_publisher::Message;
 use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
@@ -13,12 +14,14 @@ use serde_json::{Map, Value};
 const FORMAT: u64 = 1;
 const MOST_RECORDS: u64 = 1_000_000;
 const MOST_BYTES: u64 = 64 << 20;
+/// The last token of the subject of records with a checkpoint.
+const CHECKPOINT: &str = "checkpoint";
 const MOST_RANGES: usize = 1000;
 /// Bounds the removals that a killed run leaves unrecorded.
 const RECORD_EVERY: SignedDuration = SignedDuration::from_secs(5);
 
 /// One audit record. A run writes one before it changes anything, one when it ends, and in between
-/// one for every few seconds of work.
+/// one at least every few seconds of work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AuditRecord {
     /// The version of this layout.
@@ -35,18 +38,29 @@ pub struct AuditRecord {
     pub at: Timestamp,
     /// The filter and the options.
     pub request: Map<String, Value>,
-    /// The entries removed since the run's previous record, as first and last id of each range.
+    /// The entries dealt with since the run's previous record, as first and last id of each range.
     pub ids: Vec<(u64, u64)>,
     /// The counts so far.
     pub report: Report,
     /// What cut the run short.
     pub error: Option<String>,
+    /// Set by a run that removes entries in bulk, some time after dealing with them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Checkpoint>,
+}
+
+/// Every entry up to and including this one is dealt with, and may be removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The entry's id.
+    pub id: u64,
+    /// When it was parked.
+    pub parked: Timestamp,
 }
 
 /// The audit records of one run.
 pub(crate) struct Trail<'a> {
     store: &'a Store,
-    subject: String,
     record: AuditRecord,
     written: u64,
 }
@@ -61,11 +75,10 @@ impl<'a> Trail<'a> {
         request: Map<String, Value>,
     ) -> Result<Self, Error> {
         let name = store.audit_stream();
-        let subject = stream_subject("audit", &store.source, Some(store.subjects.domain()));
         if store.api.find_stream(&name).await?.is_none() {
             let settings = StreamSettings {
                 name,
-                subjects: vec![subject.clone()],
+                subjects: vec![store.audit_subject(">")],
                 max_messages: Some(MOST_RECORDS),
                 max_bytes: like.max_bytes.map(|bytes| (bytes / 16).clamp(1 << 20, MOST_BYTES)),
                 refuses_when_full: true,
@@ -88,17 +101,19 @@ impl<'a> Trail<'a> {
             ids: Vec::new(),
             report: Report::default(),
             error: None,
+            checkpoint: None,
         };
-        Ok(Self {
-            store,
-            subject: subject.replace(".>", &format!(".{action}")),
-            record,
-            written: 0,
-        })
+        Ok(Self { store, record, written: 0 })
     }
 
-    /// Notes removed entries, in rising order.
-    pub(crate) async fn removed(&mut self, ids: &[u64], report: &Report) -> Result<(), Error> {
+    /// Notes entries that are dealt with, in rising order. A checkpoint is stored at once.
+    pub(crate) async fn note(
+        &mut self,
+        ids: &[u64],
+        checkpoint: Option<Checkpoint>,
+        report: &Report,
+    ) -> Result<(), Error> {
+        self.record.checkpoint = checkpoint;
         for &id in ids {
             match self.record.ids.last_mut() {
                 Some((_, last)) if *last + 1 == id => *last = id,
@@ -106,7 +121,7 @@ impl<'a> Trail<'a> {
             }
         }
         let is_due = Timestamp::now().duration_since(self.record.at) >= RECORD_EVERY;
-        if is_due || self.record.ids.len() >= MOST_RANGES {
+        if is_due || checkpoint.is_some() || self.record.ids.len() >= MOST_RANGES {
             self.write("continued", report, None).await?;
         }
         Ok(())
@@ -123,8 +138,9 @@ impl<'a> Trail<'a> {
         (record.report, record.error) = (report.clone(), error.map(Error::to_string));
         let body = serde_json::to_vec(record).map_err(|e| Error::no_answer("auditing", e))?;
         self.written += 1;
-        let message =
-            Message::new(&*self.subject, body).id(format!("{}-{}", record.run, self.written));
+        let kind = if record.checkpoint.take().is_some() { CHECKPOINT } else { &record.action };
+        let id = format!("{}-{}", record.run, self.written);
+        let message = Message::new(self.store.audit_subject(kind), body).id(id);
         let stored = self.store.publisher.publish(message).await;
         stored.map_err(|cause| Error::NotStored { stream: self.store.audit_stream(), cause })?;
         record.ids.clear();
@@ -133,6 +149,17 @@ impl<'a> Trail<'a> {
 }
 
 impl Store {
+    pub(crate) async fn last_checkpoint(&self) -> Result<Option<Checkpoint>, Error> {
+        let last_by_subj = &self.audit_subject(CHECKPOINT);
+        let last = self.api.get(&self.audit_stream(), Which::LastOn { last_by_subj }).await?;
+        Ok(last.and_then(|message| read(&message.payload).ok()?.checkpoint))
+    }
+
+    fn audit_subject(&self, last_token: &str) -> String {
+        let all = stream_subject("audit", &self.source, Some(self.subjects.domain()));
+        format!("{}{last_token}", all.trim_end_matches('>'))
+    }
+
     fn audit_stream(&self) -> String {
         format!("ACKWISE_AUDIT_{}", self.source)
     }

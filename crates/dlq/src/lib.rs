@@ -45,7 +45,7 @@ mod stored;
 mod text;
 mod undeliverable;
 
-pub use audit::AuditRecord;
+pub use audit::{AuditRecord, Checkpoint};
 pub use drain::{Job, Replay, Report};
 pub use entry::{Entry, Letter, Origin, Reason, Via};
 pub use error::Error;

@@ -26,8 +26,8 @@ pub(crate) struct Settled<T> {
 struct Flight<T> {
     token: T,
     slots: u32,
-    /// `None` when sending again is unsafe or useless.
-    kept: Option<Kept>,
+    /// `None` when sending again is unsafe or useless. Boxed, to keep the window small.
+    kept: Option<Box<Kept>>,
     started: u64,
     resend_at: u64,
     give_up_at: u64,
@@ -86,7 +86,7 @@ impl<T> Window<T> {
         let flight = Flight {
             token,
             slots,
-            kept,
+            kept: kept.map(Box::new),
             started: self.now,
             resend_at: self.now + self.resend_after,
             give_up_at: self.now + self.timeout,
@@ -156,7 +156,7 @@ impl<T> Window<T> {
             self.flights.iter_mut().filter(|(_, flight)| flight.resend_at <= self.now).collect();
         due.sort_unstable_by_key(|(number, _)| **number);
         for (number, flight) in due {
-            let Some(kept) = flight.kept.clone() else { continue };
+            let Some(kept) = flight.kept.as_deref().cloned() else { continue };
             if !send(*number, kept) {
                 break;
             }

@@ -1,6 +1,7 @@
 //! Replay and purge: one walk over the entries, in steps, which removes each once it is dealt with.
 //!
-//! The removal is the record of progress, so running the same command again resumes.
+//! The removal is the record of progress, so running the same command again resumes. Where entries
+//! are removed in bulk, a checkpoint in the audit stream stands in until they are.
 
 mod remove;
 mod replay;

@@ -1,7 +1,8 @@
 //! Removes entries from the dead-letter stream.
 
-use crate::Error;
 use crate::store::Store;
+use crate::stored::Which;
+use crate::{Checkpoint, Error};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -9,18 +10,31 @@ use serde_json::{Value, json};
 const DELETES_AT_ONCE: usize = 128;
 
 impl Store {
-    /// Removes `ids`, which rise. `is_front` says that the stream holds nothing else before the
-    /// last of them, so that two requests do for all.
-    pub(super) async fn remove(&self, ids: &[u64], is_front: bool) -> Result<(), Error> {
-        let mut singly = ids;
-        if is_front && let [_, .., last] = ids {
-            // The last one is deleted by itself: a purge past the end of a stream empties it in
-            // a second step, which could take an entry that is being parked.
-            self.purge(json!({ "seq": last })).await?;
-            singly = std::slice::from_ref(last);
-        }
-        let deletes = stream::iter(singly.to_vec()).map(Ok);
+    pub(super) async fn remove(&self, ids: &[u64]) -> Result<(), Error> {
+        let deletes = stream::iter(ids.to_vec()).map(Ok);
         deletes.try_for_each_concurrent(DELETES_AT_ONCE, |id| self.delete(id)).await
+    }
+
+    /// Removes everything up to and including `id`. Each call costs the server time for every
+    /// entry that stays, so it must be rare.
+    pub(super) async fn remove_through(&self, id: u64) -> Result<(), Error> {
+        // The last one is deleted by itself: a purge past the end of a stream empties it in a
+        // second step, which could take an entry that is being parked.
+        if id > 1 {
+            self.purge(json!({ "seq": id })).await?;
+        }
+        self.delete(id).await
+    }
+
+    /// Removes what a run that was killed had dealt with.
+    pub(super) async fn finish_last_run(&self) -> Result<(), Error> {
+        let Some(Checkpoint { id, parked }) = self.last_checkpoint().await? else { return Ok(()) };
+        let found = self.api.get(&self.name, Which::At { seq: id }).await?;
+        // With another time, the id has been given out again and the checkpoint says nothing.
+        if found.is_some_and(|entry| entry.time == parked) {
+            self.remove_through(id).await?;
+        }
+        Ok(())
     }
 
     /// Call it before removing the entry. The other way round, a writer parking the same message
@@ -36,11 +50,10 @@ impl Store {
     async fn delete(&self, id: u64) -> Result<(), Error> {
         let request = format!("STREAM.MSG.DELETE.{}", self.name);
         match self.api.call::<IgnoredAny>(&request, &json!({ "seq": id, "no_erase": true })).await {
-            // Someone else was quicker. The code is that of any failed delete, so the words decide.
-            Err(Error::Refused { description, .. })
-                if description.contains("message") && description.contains("found") =>
-            {
-                Ok(())
+            // Someone else may have been quicker, which servers report in several ways.
+            Err(error @ Error::Refused { .. }) => {
+                let kept = self.api.get(&self.name, Which::At { seq: id }).await?;
+                kept.map_or(Ok(()), |_| Err(error))
             }
             other => other.map(drop),
         }

@@ -7,18 +7,20 @@ use crate::envelope::PARTS;
 use crate::scan::Scan;
 use crate::store::Store;
 use crate::stored::StoredMessage;
-use crate::{Entry, Error, Payloads, StreamSettings, Via};
+use crate::{Checkpoint, Entry, Error, Payloads, StreamSettings, Via};
 use async_nats::Subject;
 use futures_util::future::join_all;
 use serde_json::{Map, Value, json};
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, RangeInclusive};
 use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
-/// Bounds what a crash can leave published and not yet removed.
+/// Bounds what a crash can leave published and not yet recorded.
 const STEP: usize = 1024;
 const STEP_BYTES: usize = 8 << 20;
+/// A smaller step is removed entry by entry.
+const BULK: usize = STEP / 2;
 const STEPS_A_SECOND: u32 = 20;
 
 struct Chosen {
@@ -40,6 +42,8 @@ pub(super) struct Walk<'a, P> {
     others: BTreeSet<String>,
     /// The lowest id that stays in the stream, as far as the walk has come.
     first_kept: u64,
+    /// The ids at the front of the stream that are dealt with and not yet removed.
+    unremoved: Option<RangeInclusive<u64>>,
     next_step: Instant,
 }
 
@@ -50,7 +54,15 @@ impl<'a, P: FnMut(&Report) -> ControlFlow<()>> Walk<'a, P> {
         destination: Option<&'a Destination<'a>>,
         progress: P,
     ) -> Result<Report, Error> {
-        let info = store.info().await?;
+        let mut info = store.info().await?;
+        let mut trail = None;
+        if !job.dry_run {
+            let action = if destination.is_some() { "replay" } else { "purge" };
+            let (like, request) = (StreamSettings::of(&info.config), request(job, destination));
+            trail = Some(Trail::open(store, &like, action, &job.who, request).await?);
+            store.finish_last_run().await?;
+            info = store.info().await?;
+        }
         let filter = &job.filter;
         let report = Report {
             total: info.state.entries(),
@@ -63,12 +75,8 @@ impl<'a, P: FnMut(&Report) -> ControlFlow<()>> Walk<'a, P> {
         let headers_only = job.dry_run || destination.is_none();
         let scan = Scan::new(&store.api, &store.name, first..=last, headers_only);
 
-        let mut trail = None;
-        if !job.dry_run {
-            let action = if destination.is_some() { "replay" } else { "purge" };
-            let (like, request) = (StreamSettings::of(&info.config), request(job, destination));
-            let opened = Trail::open(store, &like, action, &job.who, request).await?;
-            trail.insert(opened).write("started", &report, None).await?;
+        if let Some(trail) = &mut trail {
+            trail.write("started", &report, None).await?;
         }
         let mut walk = Self {
             store,
@@ -80,9 +88,11 @@ impl<'a, P: FnMut(&Report) -> ControlFlow<()>> Walk<'a, P> {
             report,
             others: BTreeSet::new(),
             first_kept: if first == 1 { u64::MAX } else { 0 },
+            unremoved: None,
             next_step: Instant::now(),
         };
         let walked = walk.through(scan).await;
+        let walked = walked.and(walk.remove_front().await);
         let audited = match &mut walk.trail {
             Some(trail) => trail.write("ended", &walk.report, walked.as_ref().err()).await,
             None => Ok(()),
@@ -253,9 +263,29 @@ impl<'a, P: FnMut(&Report) -> ControlFlow<()>> Walk<'a, P> {
             self.store.remove_parts(subject).await?;
         }
         let ids: Vec<_> = step.iter().map(|chosen| chosen.entry.id).collect();
-        self.store.remove(&ids, ids.last().is_some_and(|last| *last < self.first_kept)).await?;
-        match &mut self.trail {
-            Some(trail) => trail.removed(&ids, &self.report).await,
+        let last = step
+            .last()
+            .map(|Chosen { entry, .. }| Checkpoint { id: entry.id, parked: entry.parked });
+        let checkpoint = last.filter(|last| ids.len() >= BULK && last.id < self.first_kept);
+        if checkpoint.is_none() {
+            self.store.remove(&ids).await?;
+        }
+        if let Some(trail) = &mut self.trail {
+            trail.note(&ids, checkpoint, &self.report).await?;
+        }
+        let Some(Checkpoint { id, .. }) = checkpoint else { return Ok(()) };
+        let first = self.unremoved.as_ref().map_or(ids[0], |ids| *ids.start());
+        self.unremoved = Some(first..=id);
+        // A fixed share of the rest each time keeps the server's work linear.
+        if (id - first) * 4 >= self.report.through - id {
+            self.remove_front().await?;
+        }
+        Ok(())
+    }
+
+    async fn remove_front(&mut self) -> Result<(), Error> {
+        match self.unremoved.take() {
+            Some(ids) => self.store.remove_through(*ids.end()).await,
             None => Ok(()),
         }
     }

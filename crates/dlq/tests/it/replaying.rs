@@ -2,6 +2,7 @@
 
 use crate::support::{DLQ, Rig, awaited, entries, go_on, ids, letter, replay_all};
 use ackwise_dlq::{Error, Filter, Job, Letter, Replay, Report};
+use futures_util::FutureExt;
 use serde_json::json;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
@@ -201,4 +202,26 @@ async fn a_rate_limit_is_never_exceeded() {
     let started = Instant::now();
     assert_eq!(dead_letters.replay(&job, &Replay::default(), go_on).await.unwrap().done, 11);
     assert!(started.elapsed() >= Duration::from_millis(500));
+}
+
+#[tokio::test]
+async fn what_a_killed_replay_had_done_is_not_done_again_after_the_ids_are_forgotten() {
+    let rig = Rig::new().await;
+    let dead_letters = rig.parked(1..=5400).await;
+    let (job, how) = (Job::default(), Replay::default());
+    let killed = dead_letters.replay(&job, &how, |_| std::panic::resume_unwind(Box::new(())));
+    assert!(std::panic::AssertUnwindSafe(killed).catch_unwind().await.is_err());
+    let done = rig.count("ORDERS").await;
+    assert!(done > 0 && rig.count(DLQ).await == 5400);
+
+    rig.api("STREAM.DELETE.ORDERS", json!({})).await;
+    rig.stream("ORDERS", "orders.>", json!({})).await;
+    let job = Job { limit: Some(1), ..job };
+    assert_eq!(dead_letters.replay(&job, &how, go_on).await.unwrap().total, 5400 - done);
+    assert_eq!(rig.stored("ORDERS", 1).await.payload, format!("order-{}", done + 1));
+
+    // The checkpoint says nothing about a new stream with the same ids.
+    rig.api(&format!("STREAM.DELETE.{DLQ}"), json!({})).await;
+    let fresh = rig.parked(1..=done).await;
+    assert_eq!(fresh.purge(&job, go_on).await.unwrap().total, done);
 }
