@@ -3,7 +3,7 @@
 use crate::guardian::Guardian;
 use crate::port::Port;
 use crate::{Error, ServerBinary};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use std::fs::{self, File};
 use std::io;
 use std::net::SocketAddr;
@@ -137,6 +137,13 @@ impl Node {
 
     pub(crate) fn set_frozen(&mut self, frozen: bool) -> Result<(), Error> {
         self.signal(if frozen { Signal::STOP } else { Signal::CONT })?;
+        if frozen && let Some(process) = &self.process {
+            // On a busy machine, its other threads go on answering until one takes the signal.
+            let until = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            let process = WaitId::Pid(Pid::from_child(process));
+            rustix::io::retry_on_intr(|| waitid(process.clone(), until))
+                .map_err(io::Error::from)?;
+        }
         self.frozen = frozen;
         Ok(())
     }

@@ -40,6 +40,7 @@ async fn resends_to_a_stalled_server_store_nothing_twice() {
     server.freeze(0).unwrap();
     pipeline.send(1, order(1)).await;
     while sent() < before + 3 {
+        assert!(outcomes.is_empty(), "settled while the server was frozen");
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     server.thaw(0).unwrap();
