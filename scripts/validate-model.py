@@ -55,7 +55,7 @@ class Draw(random.Random):
             "seed": self.randrange(1_000_000),
             "load.warmup": "500ms",
             "load.duration": "3s",
-            "load.drain": "2s",
+            "load.drain": "1500ms",
             "consumer.max_deliver": self.choice([3, 5, 10]),
             "workers.client": client,
             "workers.count": self.workers,
@@ -96,6 +96,8 @@ class Draw(random.Random):
 
     def deadline_bound(self) -> None:
         self.load(0.3, 0.6)
+        # One missed deadline causes the next, so it takes more messages for two runs to agree.
+        self.keys["load.duration"] = "9s"
         self.keys["handler.time"] = self.handler_time("log-normal")
         self.keys["workers.heartbeats"] = False
         deadline = self.mean * self.uniform(1.5, 4)

@@ -64,9 +64,9 @@ fn on_a_small_grid_it_finds_the_true_best() {
 
 #[test]
 fn left_to_itself_it_neither_waits_forever_nor_gives_up_at_once() {
-    let tuning = tune(TROUBLED, 150);
+    let tuning = tune(&format!("{TROUBLED}tune.keep = ['max_ack_pending']"), 64);
     assert!(tuning.best.passed);
-    assert!(tuning.effort.dropped_early > 20, "{:?}", tuning.effort);
+    assert!(tuning.effort.dropped_early > 5, "{:?}", tuning.effort);
     let best = &tuning.best.scenario;
     assert!(best.workers.count < 6);
     assert!(Time(best.consumer.settings().deadline(1)) <= Time::millis(60_000));

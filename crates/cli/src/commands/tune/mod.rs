@@ -38,7 +38,7 @@ pub(crate) struct Args {
     scenario: ScenarioArgs,
     #[command(flatten)]
     case: CaseArgs,
-    /// How many candidates to consider; with that many combinations or fewer, all are
+    /// How many candidates to consider before the best is polished; a smaller grid is enumerated
     /// [default: 1200, and down to 300 for long scenarios]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000))]
     candidates: Option<u32>,

@@ -16,8 +16,9 @@ use std::time::Duration;
 const USUAL_CRASH_RECOVERY: Time = Time::millis(60_000);
 /// How many handler times are drawn to find a slow one.
 const DRAWS: u32 = 10_000;
-/// How often in a run it is asked whether it has become hopeless.
-const LOOKS: u64 = 40;
+/// Asking whether a run has become hopeless costs about as much as playing this many messages.
+const LOOK_COST: f64 = 100.0;
+const MOST_LOOKS: f64 = 40.0;
 /// Redeliveries per message from which retries are a storm, unless `[expect]` has its own bound.
 const STORM: f64 = 3.0;
 
@@ -176,7 +177,8 @@ fn run(
     give_up_at: f64,
 ) -> Result<Option<Run>, Outside> {
     let mut simulation = Simulation::new(scenario, seed)?;
-    let period = scenario.load.window_end().unwrap_or(0) / LOOKS;
+    let looks = (scenario.load.expected_messages() / LOOK_COST).clamp(2.0, MOST_LOOKS);
+    let period = scenario.load.window_end().unwrap_or(0) / looks as u64;
     let mut next_look = period;
     while simulation.advance()? {
         let (now, recorder) = simulation.record();
