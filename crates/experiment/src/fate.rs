@@ -8,6 +8,7 @@ use crate::{Nanos, nanos};
 use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::{Exp1, StandardNormal};
 use rand_xoshiro::SplitMix64;
+use statrs::distribution::{ContinuousCDF, Normal};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -180,6 +181,33 @@ impl Fates {
             }
         };
         mean / 1e9
+    }
+
+    /// The share of undisturbed handlers that take more than `limit` seconds, and the mean time
+    /// of the others.
+    pub(crate) fn split_at(&self, limit: f64) -> (f64, f64) {
+        let (limit_nanos, mean) = (limit * 1e9, self.mean_seconds());
+        let (slower, quick_total) = match &self.times {
+            Times::LogNormal { median, sigma } if *sigma > 0.0 => {
+                let (z, normal) = ((limit_nanos / median).ln() / sigma, Normal::standard());
+                (normal.sf(z), mean * normal.cdf(z - sigma))
+            }
+            Times::Exponential(_) => {
+                let slower = (-limit / mean).exp();
+                (slower, mean - slower * (limit + mean))
+            }
+            Times::Samples(all) => {
+                let quick =
+                    || all.iter().map(|&time| time as f64).filter(|&time| time <= limit_nanos);
+                let count = all.len().max(1) as f64;
+                (1.0 - quick().count() as f64 / count, quick().sum::<f64>() / count / 1e9)
+            }
+            Times::Fixed(_) | Times::LogNormal { .. } => (f64::from(mean > limit), mean),
+        };
+        (
+            slower,
+            if slower < 1.0 { (quick_total / (1.0 - slower)).clamp(0.0, limit) } else { limit },
+        )
     }
 
     /// The median time of an undisturbed handler, in seconds.

@@ -1,26 +1,46 @@
 //! What a load needs in the long run, by Little's law. A short run can hide a slow jam.
 
 use crate::fate::Fates;
-use crate::scenario::{Client, Scenario};
+use crate::scenario::{Client, Failures, Scenario, VariesBy};
 use ackwise_delivery::{ConsumerSettings, OnFailure, Policy};
 
 /// Attempts that are summed one by one. Schedules repeat their last step, so the rest is a series.
 const ATTEMPTS_SUMMED: u32 = 1_000;
+/// Every endless tail passes a timeout at some point. Less than once an hour, it is left out.
+const RARE_PER_SECOND: f64 = 1.0 / 3600.0;
 
 /// The MaxAckPending that the scenario's mean rate needs, with every retry's wait: infinite when
 /// some messages retry forever, and `None` without a planned rate or with external workers.
 pub fn window_needed(scenario: &Scenario) -> Option<f64> {
     let rate =
         scenario.load.mean_rate().filter(|_| scenario.workers.client() != Client::External)?;
-    let slot = Slot::new(scenario);
-    let (permanent, poison) = (scenario.failures.permanent.0, scenario.failures.poison.0);
+    let handler_timeout = scenario.policy().handler_timeout.as_secs_f64();
+    let timeout = scenario
+        .downstream
+        .timeout
+        .map_or(handler_timeout, |time| time.seconds().min(handler_timeout));
+    let (slow, success) = Fates::new(scenario, scenario.seed).split_at(timeout);
+    let slow = if slow * rate < RARE_PER_SECOND { 0.0 } else { slow };
+    let slot = Slot::new(scenario, success);
+    let failure = scenario.handler.failure_time.map_or(success, |time| time.seconds());
+    let Failures { permanent, poison, transient, .. } = scenario.failures;
+
     let weigh = |share: f64, seconds: f64| if share > 0.0 { share * seconds } else { 0.0 };
-    let seconds = weigh(permanent, slot.failure + slot.round_trip)
-        + weigh((1.0 - permanent) * poison, slot.seconds_held(1.0))
-        + weigh(
-            (1.0 - permanent) * (1.0 - poison),
-            slot.seconds_held(scenario.failures.transient.0),
-        );
+    let ordinary = match scenario.handler.varies_by {
+        // A message that is too slow once is too slow every time.
+        VariesBy::Message => {
+            weigh(slow, slot.seconds_held(1.0, timeout))
+                + weigh(1.0 - slow, slot.seconds_held(transient.0, failure))
+        }
+        VariesBy::Attempt => {
+            let fails = slow + (1.0 - slow) * transient.0;
+            let timed_out = if fails > 0.0 { slow / fails } else { 0.0 };
+            slot.seconds_held(fails, failure + timed_out * (timeout - failure))
+        }
+    };
+    let seconds = weigh(permanent.0, failure + slot.round_trip)
+        + weigh((1.0 - permanent.0) * poison.0, slot.seconds_held(1.0, failure))
+        + weigh((1.0 - permanent.0) * (1.0 - poison.0), ordinary);
     Some(weigh(rate, seconds))
 }
 
@@ -29,7 +49,8 @@ pub fn unsustainable(scenario: &Scenario) -> Option<String> {
     let needed = window_needed(scenario)?;
     if needed.is_infinite() {
         return Some(
-            "messages that always fail are retried forever, and pile up in the window".into(),
+            "messages that always fail or time out are retried forever, and pile up in the window"
+                .into(),
         );
     }
     let limit =
@@ -42,28 +63,26 @@ struct Slot {
     consumer: ConsumerSettings,
     policy: Policy,
     success: f64,
-    failure: f64,
     round_trip: f64,
     hang: f64,
     lost_ack: f64,
 }
 
 impl Slot {
-    fn new(scenario: &Scenario) -> Self {
-        let success = Fates::new(scenario, scenario.seed).mean_seconds();
+    fn new(scenario: &Scenario, success: f64) -> Self {
         Self {
             consumer: scenario.consumer.settings(),
             policy: scenario.policy(),
             success,
-            failure: scenario.handler.failure_time.map_or(success, |time| time.seconds()),
             round_trip: scenario.network.round_trip.seconds(),
             hang: scenario.failures.hang.0,
             lost_ack: scenario.failures.lost_ack.0,
         }
     }
 
-    /// The expected time over all attempts, for a message whose attempts fail at `failure_share`.
-    fn seconds_held(&self, failure_share: f64) -> f64 {
+    /// The expected time over all attempts, for a message whose attempts fail at `failure_share`,
+    /// each after `failure` seconds.
+    fn seconds_held(&self, failure_share: f64, failure: f64) -> f64 {
         let fails = (1.0 - self.hang) * failure_share;
         let loses_ack = (1.0 - self.hang - fails) * self.lost_ack;
         let succeeds = 1.0 - self.hang - fails - loses_ack;
@@ -78,7 +97,7 @@ impl Slot {
                 deadline
             };
             let held = succeeds * (self.success + self.round_trip)
-                + fails * self.until_retry(attempt, self.failure)
+                + fails * self.until_retry(attempt, failure)
                 + loses_ack * deadline
                 + self.hang * hung;
             total += reaches * held;

@@ -43,7 +43,7 @@ pub(super) struct Open {
     /// `None` when the publish was never confirmed.
     sequence: Option<u64>,
     seen: bool,
-    settled: bool,
+    pub(super) settled: bool,
 }
 
 impl Recorder {
@@ -62,7 +62,7 @@ impl Recorder {
                 tally.good_dead_letters += u64::from(!self.fates.is_doomed(open.number));
                 tally.found += u64::from(open.sequence.is_none());
                 tally.delivered_unseen += u64::from(!open.seen);
-            } else if self.may_finish(&open, closing) {
+            } else if Self::may_finish(&open, closing) {
                 tally.unfinished += 1;
                 let sent = open.sequence <= Some(closing.server.delivered_stream_seq);
                 tally.delivered_unseen += u64::from(sent && !open.seen);
@@ -84,8 +84,9 @@ impl Recorder {
         tally
     }
 
-    pub(super) fn may_finish(&self, open: &Open, closing: &Closing<'_>) -> bool {
-        !open.settled && open.sequence.is_some_and(closing.in_stream)
+    pub(super) fn may_finish(open: &Open, closing: &Closing<'_>) -> bool {
+        // Even one that a worker has terminated, since the Term may never have arrived.
+        open.sequence.is_some_and(closing.in_stream)
     }
 
     pub(super) fn open(&self) -> impl Iterator<Item = Open> {

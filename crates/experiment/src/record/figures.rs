@@ -4,7 +4,7 @@ use super::flight::Awaits;
 use super::{Closing, Recorder, Tally};
 use crate::metric::Metric::{self, *};
 use crate::metric::Metrics;
-use crate::result::{Distribution, Measure, Run, percentiles};
+use crate::result::{Distribution, Measure, Run, TIMING_ADVICE, percentiles};
 use crate::scenario::Client;
 use crate::{Nanos, nanos, sizing};
 use std::ops::Range;
@@ -86,7 +86,10 @@ impl Recorder {
         for open in self.open().filter(|open| self.window.contains(&open.planned)) {
             if let Some(parked) = self.dead_letters.get(&open.number) {
                 times.record(Measure::TimeToDeadLetter, parked.saturating_sub(open.planned));
-            } else if tally.unfinished > 0 && self.may_finish(&open, closing) {
+            } else if tally.unfinished > 0
+                && Self::may_finish(&open, closing)
+                && !(open.settled && tally.lost > 0)
+            {
                 let waited = closing.at.saturating_sub(open.planned);
                 times.record(Measure::Latency, waited);
                 times.record(Measure::UnfinishedWait, waited);
@@ -143,9 +146,10 @@ impl Recorder {
         let nak = counts.redeliveries_nak.min(redeliveries);
         let worker_lost = counts.redeliveries_worker_lost.min(redeliveries - nak);
         let count = |count: u64| Some(count as f64);
-        let busy = self.busy.until(window.end).max(0.0);
-        let slots =
-            self.living_workers.until(window.end) * f64::from(scenario.policy().concurrency);
+        let (busy, living_workers) =
+            self.at_last_completion.unwrap_or((self.busy, self.living_workers));
+        let busy = busy.until(window.end).max(0.0);
+        let slots = living_workers.until(window.end) * f64::from(scenario.policy().concurrency);
         let capacity = f64::from(scenario.downstream.capacity.unwrap_or(0));
         known([
             (Completed, count(counts.completed)),
@@ -195,7 +199,7 @@ impl Recorder {
         let mut problems = Vec::new();
         let allowed = millis(nanos(self.scenario.load.max_lateness));
         let latency = metrics.get(&LatencyP99).copied().unwrap_or(0.0);
-        let advice = "free the machine, or lower the rate";
+        let advice = TIMING_ADVICE;
         if let Some(&late) =
             metrics.get(&SendLatenessP99).filter(|&&late| late > allowed.max(TOLERANCE * latency))
         {

@@ -255,6 +255,9 @@ impl Recorder {
         self.counts.completed += 1;
         self.counts.completed_in_window += u64::from(self.window.contains(&now));
         self.counts.last_completed = now;
+        if self.window.end == Nanos::MAX {
+            self.at_last_completion = Some((self.busy, self.living_workers));
+        }
         if self.window.contains(&before.planned) {
             self.times.record_latency(now, now.saturating_sub(before.planned));
         }

@@ -65,6 +65,8 @@ pub struct Recorder {
     last_waits: BinaryHeap<Reverse<Nanos>>,
     busy: Area,
     living_workers: Area,
+    /// Both of those, for a fixed batch, whose window ends there.
+    at_last_completion: Option<(Area, Area)>,
 }
 
 #[derive(Debug, Default)]
@@ -93,7 +95,7 @@ struct Counts {
 }
 
 /// The integral over time of a count that moves by steps.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Area {
     level: i64,
     weighted_steps: i128,
@@ -136,6 +138,7 @@ impl Recorder {
             last_waits: BinaryHeap::new(),
             busy: Area::default(),
             living_workers,
+            at_last_completion: None,
         }
     }
 

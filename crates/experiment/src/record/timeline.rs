@@ -11,6 +11,8 @@ const MOST_POINTS: usize = 200;
 const FULL: f64 = 0.95;
 /// The samples in a row that must be normal before a backlog counts as recovered.
 const STEADY_SAMPLES: usize = 3;
+/// The samples before an incident that say what is normal.
+const BASELINE_SAMPLES: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sample {
@@ -73,7 +75,9 @@ impl Timeline {
 
     /// The first time in `span` from which the backlog is again what it was before `trouble`.
     pub(super) fn normal_again(&self, trouble: Nanos, span: &Range<Nanos>) -> Option<Nanos> {
+        // Only the last stretch: a starting backlog or an earlier burst is not what is normal.
         let before = self.within(&(0..trouble));
+        let before = &before[before.len().saturating_sub(BASELINE_SAMPLES)..];
         let mean = before.iter().map(Sample::backlog).sum::<f64>() / before.len().max(1) as f64;
         // A few samples understate what a healthy queue reaches, so allow for Poisson noise.
         let normal =
@@ -81,7 +85,9 @@ impl Timeline {
         let after = self.within(span);
         let is_normal = |run: &[Sample]| run.iter().all(|sample| sample.backlog() <= normal);
         let index = after.windows(STEADY_SAMPLES).position(is_normal)?;
-        Some(if index == 0 { span.start } else { after[index].at })
+        // No sample is taken while the consumer has no leader, and that silence is not recovery.
+        let was_watching = after[0].at - span.start <= 2 * (after[1].at - after[0].at);
+        Some(if index == 0 && was_watching { span.start } else { after[index].at })
     }
 
     pub(super) fn points(&self, window_start: Nanos) -> Vec<Point> {

@@ -6,6 +6,8 @@ use crate::scenario::{Client, Rate};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
+/// Ends the problems that the tool's own timing causes.
+pub(crate) const TIMING_ADVICE: &str = "free the machine, or lower the rate";
 /// From this use on, queues in front of the handlers decide the latency.
 const BUSY: f64 = 0.85;
 /// A window that is full this much of the time shapes the result.
@@ -74,7 +76,7 @@ impl Evidence<'_> {
     }
 
     fn limit(&self) -> (Limit, String) {
-        if !self.0.valid {
+        if self.0.problems.iter().any(|problem| problem.contains(TIMING_ADVICE)) {
             let why =
                 "The load tool could not keep its own time, so the figures are not the system's";
             return (Limit::Generator, why.into());

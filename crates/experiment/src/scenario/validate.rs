@@ -2,7 +2,7 @@
 
 use super::{
     Client, DeadLetters, Downstream, Failures, Handler, HandlerTime, IncidentKind, Invalid,
-    Payload, Rate, Scenario, Size, Time, Workers,
+    Payload, Rate, Scenario, Size, Storage, Time, Workers,
 };
 use crate::nanos;
 
@@ -174,6 +174,9 @@ impl Scenario {
             check(some, "count", "write 1 to `workers.count`")?;
             let replicated = !is(IncidentKind::LeaderLoss) || self.stream.replicas >= 3;
             check(replicated, "kind", "a leader needs a successor; set `stream.replicas = 3`")?;
+            let is_volatile = self.stream.storage == Storage::Memory && self.stream.replicas == 1;
+            let problem = "a restart loses a stream that only one server's memory holds, with every message in it";
+            check(!(is(IncidentKind::RestartServer) && is_volatile), "kind", problem)?;
             let reachable =
                 incident.kind.strikes_server() || kills && self.workers.command.is_some();
             let problem = "of external workers, only those started by `workers.command` can be \

@@ -184,6 +184,53 @@ fn recovery_counts_from_the_end_of_the_incident_and_is_open_if_the_load_ends_fir
 }
 
 #[test]
+fn neither_an_earlier_backlog_nor_a_silent_server_passes_for_recovery() {
+    let recovery = |backlog: fn(u64) -> Option<u64>| {
+        let mut recorder = recorder("incident = [{ kind = 'outage', at = '4s', lasts = '1s' }]");
+        for (at, num_pending) in (0..11_000).step_by(100).filter_map(|at| Some((at, backlog(at)?)))
+        {
+            recorder.sample(at * MS, ConsumerCounters { num_pending, ..Default::default() });
+        }
+        finish(recorder, 0, &|_| true).metrics[&Recovery]
+    };
+    let after_a_backlog = |at| {
+        Some(match at {
+            ..1_000 => 50_000,
+            5_000..8_000 => 500,
+            _ => 3,
+        })
+    };
+    assert_eq!(recovery(after_a_backlog), 2_000.0);
+    assert_eq!(recovery(|at| (!(5_000..9_000).contains(&at)).then_some(3)), 3_000.0);
+    assert_eq!(recovery(|_| Some(3)), 0.0);
+}
+
+#[test]
+fn a_term_that_never_arrived_leaves_its_message_unfinished() {
+    let mut recorder = recorder("");
+    let number = store(&mut recorder, 2_000 * MS);
+    let arrival = deliver(&mut recorder, 2_000 * MS, number, 1);
+    recorder.settled(2_001 * MS, arrival, Ending::Terminated);
+    assert_metrics(&finish(recorder, 1, &|_| true), &[(Unfinished, 1.0), (Lost, 0.0)]);
+}
+
+#[test]
+fn work_after_the_last_completion_is_outside_a_fixed_batch() {
+    let mut recorder = Recorder::new(
+        &scenario("load = { rate = 0, backlog = 2 }\nworkers = { count = 2, concurrency = 1 }"),
+        1,
+    );
+    let [good, slow] = [(); 2].map(|()| store(&mut recorder, 0));
+    let arrival = deliver(&mut recorder, 0, good, 1);
+    let started = recorder.started(0, arrival, 0);
+    recorder.ended(10 * MS, started);
+    let arrival = deliver(&mut recorder, 10 * MS, slow, 1);
+    let started = recorder.started(10 * MS, arrival, 0);
+    recorder.cancelled(9_000 * MS, started);
+    assert_metrics(&finish(recorder, 2, &|_| true), &[(WorkerUse, 0.5), (Goodput, 100.0)]);
+}
+
+#[test]
 fn what_external_workers_do_not_show_is_absent() {
     let mut recorder = Recorder::new(&scenario("workers.client = 'external'"), 1);
     let number = store(&mut recorder, 2_000 * MS);

@@ -150,6 +150,26 @@ fn the_window_needed_follows_littles_law() {
     assert_eq!(unsustainable(&scenario("")), None);
 }
 
+#[test]
+fn messages_that_pass_a_timeout_count_as_retries_in_the_window() {
+    let needed = |keys: &str| {
+        let shared = "load.rate = 1000\nworkers = { client = 'buffered', retry_delays = ['10s'] }";
+        window_needed(&scenario(&format!("{shared}\n{keys}"))).unwrap()
+    };
+    let tail = "handler.time = { p50 = '20ms', p99 = '400ms' }";
+    assert!((needed(tail) - 45.8).abs() < 0.1, "the mean handler time");
+    assert!(needed(&format!("{tail}\ndownstream.timeout = '1s'")).is_infinite());
+    // One in a hundred takes three times 0.4 s and 10 s, and the rest 39.0 ms on average.
+    let bounded =
+        needed(&format!("{tail}\ndownstream.timeout = '400ms'\nconsumer.max_deliver = 3"));
+    assert!((bounded - (312.0 + 39.0)).abs() < 0.5, "{bounded}");
+    // Each attempt fails at 1/e, and a message takes 100 ms in all.
+    let redrawn = needed(
+        "handler = { time = { mean = '100ms' }, varies_by = 'attempt' }\ndownstream.timeout = '100ms'",
+    );
+    assert!((redrawn - (100.0 + 10_000.0 / (std::f64::consts::E - 1.0))).abs() < 0.5, "{redrawn}");
+}
+
 const KEYS: &[&str] = &[
     "seed",
     "repeats",

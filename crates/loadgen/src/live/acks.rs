@@ -1,5 +1,6 @@
 //! Watches the acks of external workers, which is all that they show.
 
+use super::api::round_trip;
 use super::error::{Doing, Error};
 use super::names::Names;
 use super::site::Route;
@@ -7,13 +8,11 @@ use super::tape::Tape;
 use ackwise_delivery::{AckSubject, Reply};
 use ackwise_experiment::Nanos;
 use ackwise_experiment::record::Recorder;
-use async_nats::Client;
 use futures_util::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -102,7 +101,8 @@ impl AckWatcher {
             while let Some(Some(ack)) = tokio::task::unconstrained(acks.next()).now_or_never() {
                 record(ack);
             }
-            count >= arrived && client.statistics().connects.load(Relaxed) == 1
+            // A subscription that the server denies looks just like silence.
+            count >= arrived.max(1) && client.statistics().connects.load(Relaxed) == 1
         });
         Ok(Self { stop, task: AbortOnDropHandle::new(task) })
     }
@@ -112,12 +112,4 @@ impl AckWatcher {
         drop(self.stop);
         self.task.await.unwrap_or(false)
     }
-}
-
-/// Returns once the server has sent what it had for this connection: nobody listens on a new
-/// inbox, and it says so in turn.
-async fn round_trip(client: &Client) {
-    let _ =
-        tokio::time::timeout(Duration::from_secs(5), client.request(client.new_inbox(), "".into()))
-            .await;
 }

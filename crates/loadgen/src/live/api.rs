@@ -88,3 +88,11 @@ pub(super) async fn names(
 pub(super) async fn streams_on(context: &Context, subject: &str) -> Result<Vec<String>, Error> {
     names(context, "STREAM.NAMES", json!({ "subject": subject }), "streams").await
 }
+
+/// Returns once the server has dealt with all that came before on this connection: nobody listens on a new
+/// inbox, and it says so in turn.
+pub(super) async fn round_trip(client: &async_nats::Client) {
+    let _ =
+        tokio::time::timeout(Duration::from_secs(5), client.request(client.new_inbox(), "".into()))
+            .await;
+}

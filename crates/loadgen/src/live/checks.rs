@@ -31,8 +31,7 @@ pub(super) fn on_throwaway(scenario: &Scenario) -> Result<(), Invalid> {
         Retention::Limits => scenario.load.expected_messages(),
         _ => scenario.load.backlog.into(),
     };
-    let kept =
-        kept.min(scenario.stream.max_msgs.filter(|most| *most > 0).unwrap_or(i64::MAX) as f64);
+    let kept = kept.min(most_messages(scenario).unwrap_or(i64::MAX) as f64);
     let bytes = bytes_of(scenario, kept).min(given_bound(scenario).unwrap_or(u64::MAX));
     let needed = Size(bytes.saturating_mul(scenario.stream.replicas.into()));
     let (room, place) = match scenario.stream.storage {
@@ -88,14 +87,31 @@ pub(super) fn on_site(scenario: &Scenario, site: &Site) -> Result<(), Invalid> {
 
 /// The `max_bytes` of the run's stream on the user's servers: room for the whole load.
 pub(super) fn own_bound(scenario: &Scenario) -> u64 {
-    let load = &scenario.load;
-    let planned = bytes_of(scenario, 1.25 * load.expected_messages() + 100.0);
-    let open_ended = load.rate == Rate::Max && load.messages.is_none();
-    given_bound(scenario).unwrap_or(planned.saturating_add(if open_ended {
-        OPEN_ENDED_BYTES
+    let planned = bytes_of(scenario, 1.25 * scenario.load.expected_messages() + 100.0);
+    // The scenario's own limit must be the one that binds.
+    let beyond =
+        most_messages(scenario).map_or(OPEN_ENDED_BYTES, |most| bytes_of(scenario, most as f64));
+    given_bound(scenario).unwrap_or(planned.saturating_add(if is_open_ended(scenario) {
+        beyond
     } else {
         0
     }))
+}
+
+/// The `max_bytes` that a run sets unasked: on the user's servers, and for endless load in memory.
+pub(super) fn precaution(scenario: &Scenario, is_own: bool) -> Option<u64> {
+    let could_fill_memory = scenario.stream.storage == Storage::Memory
+        && is_open_ended(scenario)
+        && most_messages(scenario).is_none();
+    (given_bound(scenario).is_none() && (is_own || could_fill_memory)).then(|| own_bound(scenario))
+}
+
+pub(super) fn most_messages(scenario: &Scenario) -> Option<i64> {
+    scenario.stream.max_msgs.filter(|most| *most > 0)
+}
+
+fn is_open_ended(scenario: &Scenario) -> bool {
+    scenario.load.rate == Rate::Max && scenario.load.messages.is_none()
 }
 
 pub(super) fn given_bound(scenario: &Scenario) -> Option<u64> {

@@ -5,7 +5,8 @@ use super::external::{Launcher, Process};
 use super::lanes::Lanes;
 use super::simulated::{self, Recipe};
 use ackwise_worker_pool::Pool;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use async_nats::Client;
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use std::ops::Range;
 use std::sync::Arc;
 use tokio_util::task::AbortOnDropHandle;
@@ -23,8 +24,8 @@ pub(super) enum Source {
 
 enum Member {
     Absent,
-    Bound(Box<Pool>),
-    Task(AbortOnDropHandle<Result<(), Error>>),
+    Bound(Box<Pool>, Client),
+    Task(AbortOnDropHandle<Result<(), Error>>, Client),
     Process(Process),
 }
 
@@ -50,8 +51,9 @@ impl<'a> Crew<'a> {
             Source::BuiltIn(recipe) => {
                 let bind = async |index| {
                     let binding = self.lanes.worker(index).spawn(recipe.clone().bind(index));
-                    let pool = AbortOnDropHandle::new(binding).await.doing("start a worker")??;
-                    Ok::<_, Error>(Member::Bound(Box::new(pool)))
+                    let (pool, client) =
+                        AbortOnDropHandle::new(binding).await.doing("start a worker")??;
+                    Ok::<_, Error>(Member::Bound(Box::new(pool), client))
                 };
                 stream::iter(workers.clone()).map(bind).buffered(CONNECTING).try_collect().await?
             }
@@ -67,9 +69,12 @@ impl<'a> Crew<'a> {
         let Source::BuiltIn(recipe) = &self.source else { return };
         for (index, member) in (0..).zip(&mut self.members) {
             *member = match std::mem::replace(member, Member::Absent) {
-                Member::Bound(pool) => {
+                Member::Bound(pool, client) => {
                     let working = simulated::run(*pool, Arc::clone(&recipe.tape), index);
-                    Member::Task(AbortOnDropHandle::new(self.lanes.worker(index).spawn(working)))
+                    Member::Task(
+                        AbortOnDropHandle::new(self.lanes.worker(index).spawn(working)),
+                        client,
+                    )
                 }
                 other => other,
             };
@@ -82,11 +87,11 @@ impl<'a> Crew<'a> {
         for index in workers {
             match std::mem::replace(&mut self.members[index as usize], Member::Absent) {
                 Member::Absent => continue,
-                Member::Task(task) => {
+                Member::Task(task, _) => {
                     task.abort();
                     tasks.push(task);
                 }
-                Member::Bound(_) | Member::Process(_) => {}
+                Member::Bound(..) | Member::Process(_) => {}
             }
             killed.push(index);
         }
@@ -94,12 +99,22 @@ impl<'a> Crew<'a> {
         killed
     }
 
+    /// Stops every worker. Returns their connections, on which replies may still be on their way.
+    pub(super) async fn dismiss(mut self) -> Vec<Client> {
+        let connection = |member: &Member| match member {
+            Member::Task(_, client) => Some(client.clone()),
+            _ => None,
+        };
+        let connections = self.members.iter().filter_map(connection).collect();
+        self.kill(0..self.members.len() as u32).await;
+        connections
+    }
+
     /// Fails if a worker has ended by itself.
     pub(super) fn check(&mut self) -> Result<(), Error> {
-        use futures_util::FutureExt;
         self.members.iter_mut().try_for_each(|member| match member {
             Member::Process(process) => process.check(),
-            Member::Task(task) if task.is_finished() => {
+            Member::Task(task, _) if task.is_finished() => {
                 let ended = tokio::task::unconstrained(task).now_or_never();
                 *member = Member::Absent;
                 ended.map_or(Ok(()), |ended| ended.doing("keep a worker running")?)

@@ -21,8 +21,9 @@ pub(super) struct Generator {
     tape: Arc<Tape>,
     pipeline: Pipeline<u32>,
     messages: Messages,
-    /// When the server last let the generator go on. Lateness before that is not its own.
-    released: Nanos,
+    /// How long the server has held the generator back since it was last on time. That much of
+    /// its lateness is not its own.
+    excused: Nanos,
 }
 
 impl Generator {
@@ -49,7 +50,7 @@ impl Generator {
             pipeline: pipeline.await.doing("start the publisher")?,
             tape,
             messages,
-            released: 0,
+            excused: 0,
         })
     }
 
@@ -91,13 +92,14 @@ impl Generator {
         for planned in schedule {
             let mut now = tape.clock.now();
             if planned > now {
+                self.excused = 0;
                 let soonest = tape.clock.instant(now) + SHORTEST_SLEEP;
                 tape.timer.sleep_until(tape.clock.instant(planned).max(soonest)).await;
                 now = tape.clock.now();
             }
             let number = {
                 let mut recorder = tape.recorder.lock();
-                recorder.sent(planned, now.saturating_sub(planned.max(self.released)));
+                recorder.sent(planned, now.saturating_sub(planned + self.excused));
                 recorder.plan(planned)
             };
             self.send(number).await;
@@ -107,8 +109,9 @@ impl Generator {
     #[inline]
     async fn send(&mut self, number: u32) {
         if let Some(held) = self.pipeline.send(number, self.messages.make(number)).await {
-            self.released = self.tape.clock.now();
-            self.tape.recorder.lock().blocked(self.tape.clock.span(held));
+            let held = self.tape.clock.span(held);
+            self.excused += held;
+            self.tape.recorder.lock().blocked(held);
         }
     }
 }

@@ -44,14 +44,12 @@ impl<'a> Queue<'a> {
         Self { context, names, scenario, is_own: site.is_own() }
     }
 
-    /// Creates the stream, and returns how far the server's clock is ahead of ours.
-    pub(super) async fn create_stream(&self, clock: &Clock) -> Result<SignedDuration, Error> {
+    fn stream_config(&self, clock: &Clock) -> Value {
         let (stream, names) = (&self.scenario.stream, &self.names);
-        let given_bound = checks::given_bound(self.scenario);
-        let has_limits = given_bound.is_some() || stream.max_msgs.is_some_and(|most| most > 0);
-        let max_bytes =
-            if self.is_own { Some(checks::own_bound(self.scenario)) } else { given_bound };
-        let config = json!({
+        let precaution = checks::precaution(self.scenario, self.is_own);
+        let max_bytes = checks::given_bound(self.scenario).or(precaution);
+        let is_precaution = precaution.is_some() && checks::most_messages(self.scenario).is_none();
+        json!({
             "name": names.stream,
             "description": leftovers::DESCRIPTION,
             "subjects": self.subjects(),
@@ -62,9 +60,14 @@ impl<'a> Queue<'a> {
             "max_msgs": stream.max_msgs.unwrap_or(-1),
             "max_bytes": max_bytes.and_then(|bytes| i64::try_from(bytes).ok()).unwrap_or(-1),
             // A bound that is only our precaution must never drop a message.
-            "discard": if has_limits { stream.discard } else { Discard::New },
-        });
-        let subject = format!("STREAM.CREATE.{}", names.stream);
+            "discard": if is_precaution { Discard::New } else { stream.discard },
+        })
+    }
+
+    /// Creates the stream, and returns how far the server's clock is ahead of ours.
+    pub(super) async fn create_stream(&self, clock: &Clock) -> Result<SignedDuration, Error> {
+        let (subject, config) =
+            (format!("STREAM.CREATE.{}", self.names.stream), self.stream_config(clock));
         let asked = Timestamp::now();
         let reply =
             api::call(self.context, &subject, &config).await.doing("create the run's stream")?;
@@ -72,6 +75,23 @@ impl<'a> Queue<'a> {
         Ok(created.map_or(SignedDuration::ZERO, |created| {
             created.duration_since(created.max(asked).min(Timestamp::now()))
         }))
+    }
+
+    /// Lifts the stream's `max_age`, if it has one.
+    pub(super) async fn stop_ageing(&self, clock: &Clock) -> Result<(), Error> {
+        let mut config = self.stream_config(clock);
+        if std::mem::replace(&mut config["max_age"], 0.into()) != 0 {
+            let subject = format!("STREAM.UPDATE.{}", self.names.stream);
+            api::call(self.context, &subject, &config).await.doing("lift the stream's max_age")?;
+        }
+        Ok(())
+    }
+
+    /// Listens for pulls, also those that wait for nothing and so never show in the counters.
+    pub(super) async fn pulls(&self) -> Result<async_nats::Subscriber, Error> {
+        let Names { stream, consumer, .. } = &self.names;
+        let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}");
+        self.context.client().subscribe(subject).await.doing("listen for pulls")
     }
 
     fn subjects(&self) -> BTreeSet<String> {

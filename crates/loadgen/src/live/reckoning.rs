@@ -5,10 +5,13 @@ use super::error::{Doing, Error};
 use super::messages::number_of;
 use super::queue::{ConsumerView, Queue};
 use super::tape::Tape;
+use super::watch::COUNTERS_SETTLE;
 use ackwise_dlq::{Payloads, Service};
 use ackwise_experiment::Nanos;
 use ackwise_experiment::record::Closing;
 use ackwise_snapshot::StreamCounters;
+use async_nats::Client;
+use futures_util::future::join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::SignedDuration;
 use serde_json::json;
@@ -55,6 +58,17 @@ impl Reckoning {
 }
 
 impl Auditor<'_> {
+    /// Lets the stopped workers' last replies take effect, and nothing else: an ack on its way
+    /// would pass for an unfinished message and hide a lost one, and age would go on removing more.
+    pub(super) async fn bring_to_rest(&self, connections: Vec<Client>) -> Result<(), Error> {
+        self.queue.stop_ageing(&self.tape.clock).await?;
+        if self.queue.consumer_soon().await?.counters.num_ack_pending > 0 {
+            join_all(connections.iter().map(api::round_trip)).await;
+            tokio::time::sleep(COUNTERS_SETTLE).await;
+        }
+        Ok(())
+    }
+
     /// Reads in the order that a message moves, from consumer to dead letters, so that one on its
     /// way is seen twice and not missed.
     pub(super) async fn reckon(

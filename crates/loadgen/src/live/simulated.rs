@@ -10,6 +10,7 @@ use ackwise_dlq::DeadLetters;
 use ackwise_experiment::fate::Verdict;
 use ackwise_experiment::record::{Arrival, Started};
 use ackwise_worker_pool::{Ending, Failure, Job, Observer, Policy, Pool};
+use async_nats::Client;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,7 +26,7 @@ pub(super) struct Recipe {
 
 impl Recipe {
     /// Connects a worker on the current runtime. It pulls nothing until it is [`run`].
-    pub(super) async fn bind(self, worker: u32) -> Result<Pool, Error> {
+    pub(super) async fn bind(self, worker: u32) -> Result<(Pool, Client), Error> {
         let Self { route, names, policy, seed, tape } = self;
         let context = route.connect().await?;
         let mut builder = Pool::builder(&context, &names.stream, &names.consumer);
@@ -38,7 +39,13 @@ impl Recipe {
         }
         let builder = builder.policy(in_real_time(policy, &tape.clock)).allow_unsafe_consumer();
         let seed = ackwise_experiment::fate::worker_seed(seed, worker);
-        builder.seed(seed).observer(Watcher { tape, worker }).bind().await.doing("start a worker")
+        let pool = builder
+            .seed(seed)
+            .observer(Watcher { tape, worker })
+            .bind()
+            .await
+            .doing("start a worker")?;
+        Ok((pool, context.client()))
     }
 }
 

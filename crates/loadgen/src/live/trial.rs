@@ -21,6 +21,7 @@ use ackwise_experiment::metric::Metric;
 use ackwise_experiment::record::Recorder;
 use ackwise_experiment::result::{Run, ServerFacts};
 use ackwise_experiment::scenario::{Client, Retention, Scenario};
+use futures_util::{FutureExt, StreamExt};
 use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
@@ -107,15 +108,16 @@ impl Trial<'_> {
         tape.recorder.lock().keep_interval_log(SystemTime::now());
         crew.lock().await.release();
         let sent_all = self.play(queue, &tape, generator, &crew).await?;
-        crew.into_inner().kill(0..scenario.workers.count).await;
+        let connections = crew.into_inner().dismiss().await;
         let ended = clock.now();
 
         (self.report)(Phase::Counting, Some(Duration::ZERO));
+        let auditor = Auditor { queue, tape: &tape, service: service.as_ref(), skew };
+        auditor.bring_to_rest(connections).await?;
         let saw_all = match acks {
             Some(acks) => acks.finish().await,
             None => true,
         };
-        let auditor = Auditor { queue, tape: &tape, service: service.as_ref(), skew };
         let reckoning =
             auditor.reckon(ended, backlog_time.map(|time| time.as_nanos() as u64)).await?;
         if let Some(service) = service {
@@ -196,10 +198,11 @@ impl Trial<'_> {
 
     async fn await_pulls(&self, queue: &Queue<'_>, crew: &mut Crew<'_>) -> Result<(), Error> {
         let (mut first_pull, mut notice_at) = (None, Some(Instant::now() + SILENT_WORKERS_NOTICE));
+        let mut pulls = queue.pulls().await?;
         loop {
             crew.check()?;
             let counters = queue.consumer_soon().await?.counters;
-            if counters.num_waiting > 0 {
+            if counters.num_waiting > 0 || pulls.next().now_or_never().is_some() {
                 first_pull.get_or_insert_with(Instant::now);
             }
             let are_all_there = counters.num_waiting >= self.scenario.workers.count.max(1).into();
@@ -262,9 +265,13 @@ impl Trial<'_> {
         saw_all: bool,
     ) {
         let some = |metric| run.metrics.get(&metric).is_some_and(|count| *count > 0.0);
-        let (mut asked, stream) = (queue.settings(clock), &self.scenario.stream);
+        let mut asked = queue.settings(clock);
         asked.ack_wait = asked.deadline(1);
-        let has_limits = checks::given_bound(self.scenario).is_some() || stream.max_msgs.is_some();
+        let is_bounded = checks::precaution(self.scenario, self.site.is_own()).is_some()
+            && checks::most_messages(self.scenario).is_none();
+        // A server that is away refuses messages too.
+        let server_stays =
+            self.scenario.incidents.iter().all(|incident| !incident.kind.strikes_server());
         let missed_acks = !saw_all && some(Metric::Lost);
         let problems = [
             (
@@ -272,7 +279,7 @@ impl Trial<'_> {
                 "The server did not take the whole load before the drain ended; lower the rate, or lengthen `load.drain`.",
             ),
             (
-                self.site.is_own() && !has_limits && some(Metric::PublishFailed),
+                is_bounded && server_stays && some(Metric::PublishFailed),
                 "The server refused messages, as it does at the bound that a run puts on its stream; set `stream.max_bytes`.",
             ),
             (
@@ -281,7 +288,7 @@ impl Trial<'_> {
             ),
             (
                 missed_acks,
-                "Some acks passed while the tool could not listen, so it cannot tell whether messages were lost.",
+                "The tool did not see every ack, so it cannot tell whether messages were lost; it needs to stay connected, and permission to subscribe to $JS.ACK.>.",
             ),
         ];
         run.problems.extend(

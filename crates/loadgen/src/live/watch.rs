@@ -16,8 +16,8 @@ use tokio::time::{sleep, timeout};
 /// However far time is compressed, the server is asked no more often than this.
 const SHORTEST_SAMPLE_GAP: Duration = Duration::from_millis(20);
 const LONGEST_SAMPLE_GAP: Duration = Duration::from_secs(1);
-/// The server counts a new message as pending a moment after it confirms it.
-const COUNTERS_SETTLE: Duration = Duration::from_millis(250);
+/// The server's counters follow a publish or an ack a moment after it has arrived.
+pub(super) const COUNTERS_SETTLE: Duration = Duration::from_millis(250);
 
 pub(super) struct Watch<'a, 'c> {
     pub(super) load: &'a Load,

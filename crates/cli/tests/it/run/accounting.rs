@@ -90,6 +90,39 @@ fn a_message_that_nobody_parks_is_lost_and_so_is_one_terminated_in_a_work_queue(
 }
 
 #[test]
+fn acks_on_their_way_at_the_end_hide_no_lost_message() {
+    let bench = Bench::new(
+        "load = { rate = 0, backlog = 3000, drain = '4s' }
+         consumer = { max_deliver = 1, ack_wait = '10m' }
+         workers = { client = 'buffered', count = 1, dead_letters = 'none', on_failure = 'nak' }
+         network.round_trip = '400ms'
+         handler.time = '5ms'
+         failures.permanent = 0.1",
+    );
+    let case = &bench.cases("", 1)[0];
+    // The one worker takes the messages in order; the last may have been cut short.
+    let handled = case.metric(HandlerRuns).unwrap() as u32;
+    let doomed = |messages| f64::from(destined(&case.scenario, messages, 1).1);
+    let lost = case.metric(Lost).unwrap();
+    assert!((doomed(handled - 1)..=doomed(handled)).contains(&lost), "{:#?}", case.metrics);
+}
+
+#[test]
+fn age_removes_nothing_once_the_run_is_over() {
+    let bench = Bench::new(
+        "load = { rate = 10, arrivals = 'constant', warmup = 0, duration = '4s', drain = 0 }
+         stream.max_age = '2s'\nworkers.count = 0",
+    );
+    let case = &bench.cases("", 1)[0];
+    // Counting the losses takes two seconds, in which the rest would expire too.
+    assert!(
+        case.metric(Lost) >= Some(15.0) && case.metric(Unfinished) > Some(0.0),
+        "{:#?}",
+        case.metrics
+    );
+}
+
+#[test]
 fn hangs_and_lost_acks_come_back_and_only_lost_acks_repeat_the_effect() {
     let bench = Bench::new(
         "load = { rate = 0, backlog = 60 }

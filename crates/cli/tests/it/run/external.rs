@@ -1,5 +1,5 @@
 use super::{Bench, assert_counts};
-use crate::support::{Launch, ackwise, wait_until};
+use crate::support::{Launch, Running, ackwise, wait_until};
 use ackwise_experiment::metric::Metric::*;
 use ackwise_sandbox::testing;
 use std::process::Command;
@@ -10,6 +10,13 @@ const BACKLOG: &str = "load = { rate = 0, backlog = 40 }\nworkers.client = 'exte
 fn scripted(script: &str, keys: &str) -> Bench {
     let command = ["sh", "-c", script, env!("CARGO_BIN_EXE_ackwise")];
     Bench::new(&format!("{BACKLOG}workers.count = 2\nworkers.command = {command:?}\n{keys}"))
+}
+
+/// The address that a run gives to workers that are started by hand.
+fn address(running: &Running) -> String {
+    wait_until("the address", || running.printed().holds("ACKWISE_SUBJECT"));
+    let printed = running.printed().stderr;
+    printed.split_whitespace().find_map(|word| word.strip_prefix("NATS_URL=")).unwrap().into()
 }
 
 const WORK: &str =
@@ -47,12 +54,42 @@ fn acks_in_the_longer_subject_format_are_seen() {
 fn workers_can_be_started_by_hand_on_pinned_names() {
     let bench = Bench::new(&format!("{BACKLOG}stream.name = 'ORDERS'\nconsumer.name = 'shipping'"));
     let running = bench.command("").start();
-    wait_until("the address", || running.printed().holds("ACKWISE_SUBJECT"));
-    let printed = running.printed().stderr;
-    let url = printed.split_whitespace().find_map(|word| word.strip_prefix("NATS_URL=")).unwrap();
+    let url = address(&running);
     let _worker = ackwise(&format!("work ORDERS shipping --server {url} -- true")).start();
     running.exits(0);
     assert_counts(&bench.results().cases[0], &[(Acked, 40)]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_whose_pulls_never_wait_is_noticed() {
+    let bench = Bench::new(
+        "load = { rate = 10, arrivals = 'constant', warmup = 0, duration = '1s' }\nworkers.client = 'external'",
+    );
+    let running = bench.command("").start();
+    let client = async_nats::connect(address(&running)).await.unwrap();
+    let polling = tokio::spawn(async move {
+        loop {
+            let pull = r#"{"batch": 1, "no_wait": true}"#.into();
+            let answer = client.request("$JS.API.CONSUMER.MSG.NEXT.LOAD.workers", pull).await;
+            match answer.ok().and_then(|message| message.reply) {
+                Some(ack) => client.publish(ack, "".into()).await.unwrap(),
+                None => tokio::time::sleep(std::time::Duration::from_millis(20)).await,
+            }
+        }
+    });
+    running.exits(0);
+    polling.abort();
+    assert_counts(&bench.results().cases[0], &[(Acked, 10)]);
+}
+
+#[test]
+fn acks_that_may_not_be_watched_are_not_called_lost() {
+    let server = testing::server_with(
+        r#"authorization { users = [{ user: u, password: p, permissions: { subscribe: { deny: "$JS.ACK.>" } } }] }"#,
+    );
+    let bench = scripted(WORK, "");
+    let mut command = bench.command(&format!("--server {}", server.url()));
+    command.env("NATS_USER", "u").env("NATS_PASSWORD", "p").exits(3).says("did not see every ack");
 }
 
 #[test]
