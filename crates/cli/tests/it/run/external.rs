@@ -2,6 +2,7 @@ use super::{Bench, assert_counts};
 use crate::support::{Launch, Running, ackwise, wait_until};
 use ackwise_experiment::metric::Metric::*;
 use ackwise_sandbox::testing;
+use futures_util::StreamExt;
 use std::process::Command;
 
 const BACKLOG: &str = "load = { rate = 0, backlog = 40 }\nworkers.client = 'external'\n";
@@ -68,10 +69,12 @@ async fn a_worker_whose_pulls_never_wait_is_noticed() {
     let running = bench.command("").start();
     let client = async_nats::connect(address(&running)).await.unwrap();
     let polling = tokio::spawn(async move {
+        let mut answers = client.subscribe("answers").await.unwrap();
         loop {
             let pull = r#"{"batch": 1, "no_wait": true}"#.into();
-            let answer = client.request("$JS.API.CONSUMER.MSG.NEXT.LOAD.workers", pull).await;
-            match answer.ok().and_then(|message| message.reply) {
+            let next = "$JS.API.CONSUMER.MSG.NEXT.LOAD.workers";
+            client.publish_with_reply(next, "answers", pull).await.unwrap();
+            match answers.next().await.and_then(|message| message.reply) {
                 Some(ack) => client.publish(ack, "".into()).await.unwrap(),
                 None => tokio::time::sleep(std::time::Duration::from_millis(20)).await,
             }
