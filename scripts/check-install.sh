@@ -41,6 +41,8 @@ try_installed() (
 )
 
 git clone -q "$checkout" clone
+# `cargo install --git` would take crates compiled from an earlier commit for current ones.
+(cd clone && cargo clean -q --workspace --profile "$profile")
 
 step "cargo install --git"
 cargo install --git "file://$checkout" ackwise --locked --profile "$profile" --root from-git
