@@ -74,6 +74,10 @@ pub(super) async fn settle(
                 look_in_advisories(fleet, report).await;
                 look_in_stream(fleet, report).await;
                 report.recorded.clear();
+                if !report.left_in_stream.is_empty() && !expects_gaps {
+                    let request = format!("CONSUMER.INFO.{}.{CONSUMER}", report.stream);
+                    println!("{}", fleet.insist(&request, json!({})).await);
+                }
             }
             return reports;
         }

@@ -61,14 +61,29 @@ fn assert_nothing_missing(reports: &[Report]) {
     }
 }
 
+/// After a restart, 2.9 sometimes drops or forgets unacked messages of an interest stream. There
+/// that stream is only measured.
+fn assert_nothing_missing_through_restarts(reports: &[Report]) {
+    let is_old = ackwise_sandbox::testing::binary().version().minor < 10;
+    assert_nothing_missing(if is_old { &reports[..2] } else { reports });
+}
+
 #[test]
 fn defaults_lose_nothing_on_one_server() {
-    assert_nothing_missing(&suite(false, None, &[&PROCESS_FAULTS, &SERVER_FAULTS]));
+    assert_nothing_missing_through_restarts(&suite(
+        false,
+        None,
+        &[&PROCESS_FAULTS, &SERVER_FAULTS],
+    ));
 }
 
 #[test]
 fn defaults_lose_nothing_on_a_cluster() {
-    assert_nothing_missing(&suite(true, None, &[&PROCESS_FAULTS, &SERVER_FAULTS, &LEADER_FAULTS]));
+    assert_nothing_missing_through_restarts(&suite(
+        true,
+        None,
+        &[&PROCESS_FAULTS, &SERVER_FAULTS, &LEADER_FAULTS],
+    ));
 }
 
 #[test]
