@@ -14,7 +14,7 @@ pub(super) struct Select {
     /// Original subject; * and > are wildcards
     #[arg(long, value_parser = pattern)]
     subject: Option<String>,
-    /// exhausted, permanent, crash-limit, max-deliveries, terminated, deleted or stranded
+    /// Such as exhausted, permanent or max-deliveries; `list --group-by reason` shows those in use
     #[arg(long, value_parser = reason)]
     reason: Option<Reason>,
     /// Parked by a worker, or from an advisory
