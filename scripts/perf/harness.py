@@ -70,6 +70,7 @@ class Process:
         self.stdout, self.stderr = tempfile.TemporaryFile("w+"), tempfile.TemporaryFile("w+")
         # The shell's own NATS settings must not lead a client to another server.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("NATS_")}
+        self.peak_kib = 0
         self.started = time.monotonic()
         self.child = subprocess.Popen(
             self.command,
@@ -90,16 +91,20 @@ class Process:
         """CPU seconds so far, from the clock that clock_getcpuclockid(3) names."""
         return time.clock_gettime(~self.child.pid << 3 | 2)
 
+    def note_memory(self) -> None:
+        status = Path(f"/proc/{self.child.pid}/status").read_text()
+        self.peak_kib = max([self.peak_kib, *map(int, PEAK_MEMORY.findall(status))])
+
     def stop(self) -> Ended:
+        self.note_memory()
         self.child.terminate()
         return self.wait()
 
     def wait(self, fine: Sequence[int] = (0,)) -> Ended:
         """Reads the cost itself, since getrusage(2) would add that of a throwaway server."""
-        peak_kib, status = 0, Path(f"/proc/{self.child.pid}/status")
         with open(os.pidfd_open(self.child.pid)) as ending:
             while not select.select([ending], [], [], 0.02)[0]:
-                peak_kib = max(peak_kib, 0, *map(int, PEAK_MEMORY.findall(status.read_text())))
+                self.note_memory()
         seconds, cpu = time.monotonic() - self.started, self.cpu()
         self.stdout.seek(0)
         self.stderr.seek(0)
@@ -107,7 +112,7 @@ class Process:
             raise Failed(
                 f"{' '.join(self.command)} ended with {code}\n{self.stderr.read()[-2000:]}"
             )
-        return Ended(self.stdout.read(), seconds, cpu, peak_kib * 1024 / 1e6)
+        return Ended(self.stdout.read(), seconds, cpu, self.peak_kib * 1024 / 1e6)
 
 
 def run(command: Command) -> Ended:

@@ -8,6 +8,7 @@ Examples:
   scripts/perf/scaling.py payloads slots
 """
 
+import os
 from collections.abc import Iterator
 
 import throughput
@@ -124,8 +125,9 @@ JOBS = {
 
 def main() -> None:
     args = arguments(__doc__, list(JOBS)).parse_args()
+    load = os.getloadavg()[0]
     with laboratory(args.ackwise) as lab:
-        print(f"{lab.describe()}.\n")
+        print(f"{lab.describe()}; load average {load:.2f} at the start.\n")
         print(
             "| Job | Seconds | CPU for each item, µs | Peak memory, MB | |\n|---|---|---|---|---|"
         )

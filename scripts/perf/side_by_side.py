@@ -40,7 +40,7 @@ def bench(words: str, step: Step) -> Side:
     return Side("nats bench js", words, [step])
 
 
-# The titles of a row's tables, then our side, then the peers at the flags that --search found best.
+# The titles of a row's tables, then our side, then the peers. --search tries other flags.
 THROUGHPUT: dict[str, tuple[Sequence[str], Sequence[Side]]] = {
     "publish": (
         ["Publish, no ids"],
