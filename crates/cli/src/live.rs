@@ -2,11 +2,12 @@
 
 use crate::connect::ConnectArgs;
 use crate::exit::{Exit, Failure};
-use crate::{output, signal};
+use crate::output;
 use ackwise_dlq::printable;
 use ackwise_experiment::scenario::Plan;
 use ackwise_loadgen::live::{Error, Event, Live, Progress, Servers};
 use ackwise_sandbox::Locator;
+use ackwise_worker_pool::stop_requested;
 use anyhow::anyhow;
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 use std::cell::Cell;
@@ -90,11 +91,11 @@ fn display() -> anyhow::Result<impl Fn(Event<'_>) + 'static> {
 /// The first signal ends the current run tidily; the second ends the process.
 fn cancel_on_signal(cancel: CancellationToken) -> std::io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let first = runtime.block_on(async { signal::stop_requested() })?;
+    let first = runtime.block_on(async { stop_requested() })?;
     std::thread::spawn(move || {
         runtime.block_on(async {
             first.await;
-            let second = signal::stop_requested();
+            let second = stop_requested();
             cancel.cancel();
             if let Ok(second) = second {
                 second.await;

@@ -5,10 +5,11 @@ mod connect;
 mod evidence;
 mod exit;
 mod live;
+#[cfg(test)]
+mod manual;
 mod output;
 mod present;
 mod scenario;
-mod signal;
 
 use clap::Parser;
 use std::process::ExitCode;

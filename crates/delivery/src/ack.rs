@@ -29,6 +29,11 @@ pub struct AckSubject<'a> {
 }
 
 impl<'a> AckSubject<'a> {
+    /// The consumer sequence in an ack that answers no delivery, as when a parked message is
+    /// cleared. The server finds the message by its stream sequence, but does not save an ack whose
+    /// consumer sequence is under the floor.
+    pub const NO_DELIVERY: u64 = i64::MAX as u64;
+
     /// Reads either format: seven tokens after `$JS.ACK`, or nine and more with a domain and an
     /// account hash in front.
     pub fn parse(subject: &'a str) -> Option<Self> {

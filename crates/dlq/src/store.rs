@@ -13,10 +13,6 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
-/// The consumer sequence in a made-up ack. The server finds the message by its stream sequence,
-/// but does not save an ack whose consumer sequence is under the floor.
-const ANY_DELIVERY: i64 = i64::MAX;
-
 /// The dead-letter stream of one source stream. Clones are cheap and share one publishing window.
 #[derive(Clone, Debug)]
 pub struct DeadLetters(pub(crate) Arc<Store>);
@@ -147,7 +143,8 @@ impl Store {
 
     /// Acks a message that this process was never sent.
     pub(crate) async fn ack_original(&self, consumer: &str, sequence: u64) -> Result<(), Error> {
-        let ack = format!("$JS.ACK.{}.{consumer}.1.{sequence}.{ANY_DELIVERY}.0.0", self.source);
+        let delivery = ackwise_delivery::AckSubject::NO_DELIVERY;
+        let ack = format!("$JS.ACK.{}.{consumer}.1.{sequence}.{delivery}.0.0", self.source);
         let sent = self.api.client.publish(ack, bytes::Bytes::new()).await;
         sent.map_err(|cause| Error::no_answer("acking", cause))
     }

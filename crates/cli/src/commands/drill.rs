@@ -3,12 +3,13 @@
 use crate::connect::ConnectArgs;
 use crate::evidence::{SourceArgs, blame, positive};
 use crate::exit::{Exit, Failure, Outcome};
-use crate::{output, signal};
+use crate::output;
 use ackwise_delivery::ConsumerSettings;
 use ackwise_doctor::drill::{Drill, OwnWorker};
 use ackwise_doctor::{Folder, Known, Observation, Profile, Scope};
 use ackwise_sandbox::{Locator, Sandbox};
 use ackwise_snapshot::duration;
+use ackwise_worker_pool::stop_requested;
 use anyhow::anyhow;
 use async_nats::jetstream;
 use clap::value_parser;
@@ -117,7 +118,7 @@ pub(crate) async fn run(args: Args) -> Outcome {
     let hold = duration::format(drill.hold);
     output::note(format_args!("Drilling on {place}. A handler is held twice, for {hold} each."));
     let show = |step: &_| if args.json { output::note(step) } else { drop(output::answer(step)) };
-    let record = drill.run(&context, &folder, signal::stop_requested()?, show).await;
+    let record = drill.run(&context, &folder, stop_requested()?, show).await;
     output::note(format_args!("The evidence is in {}.", folder.path().display()));
     let record = record.map_err(blame)?;
     if args.json { output::json(&record) } else { output::answer(&record) }?;

@@ -87,6 +87,7 @@ impl<'a> Listener<'a> {
 
     fn note(&self, message: &Message, start: Instant, heard: &mut Overheard) {
         match AckSubject::parse(&message.subject) {
+            Some(ack) if ack.consumer_sequence == AckSubject::NO_DELIVERY => {}
             Some(ack) if (ack.stream, ack.consumer) == (self.stream, self.consumer) => {
                 heard.replies.extend(Reply::parse(&message.payload).map(|reply| Heard {
                     after: start.elapsed(),

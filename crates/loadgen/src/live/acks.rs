@@ -80,7 +80,8 @@ impl AckWatcher {
                 let at = tape.clock.now();
                 let parsed = AckSubject::parse(&ack.subject).zip(Reply::parse(&ack.payload));
                 // The advisory service clears exhausted messages with acks of its own making.
-                let parsed = parsed.filter(|(subject, _)| subject.consumer_sequence > 0);
+                let parsed = parsed
+                    .filter(|(subject, _)| subject.consumer_sequence != AckSubject::NO_DELIVERY);
                 if let Some(((subject, reply), numbers)) = parsed.zip(tape.numbers.as_ref()) {
                     let seen = Seen { at, attempt: subject.attempt, reply };
                     numbers.lock().record(subject.stream_sequence, seen, &tape.recorder);

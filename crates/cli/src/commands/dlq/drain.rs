@@ -4,8 +4,9 @@ use super::select::Select;
 use super::{failure, view};
 use crate::connect::{ConnectArgs, Connection};
 use crate::exit::{Exit, Failure, Outcome};
-use crate::{output, signal};
+use crate::output;
 use ackwise_dlq::{Error, Filter, Job, Report, printable};
+use ackwise_worker_pool::stop_requested;
 use futures_util::FutureExt;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -111,7 +112,7 @@ impl Drain {
 pub(super) async fn watched(
     job: impl AsyncFnOnce(Progress) -> Result<Report, Error>,
 ) -> Result<Report, Failure> {
-    let mut stop = Box::pin(signal::stop_requested()?);
+    let mut stop = Box::pin(stop_requested()?);
     let style = ProgressStyle::with_template(
         "{bar:40} {human_pos}/{human_len} read, {msg} done, {eta} left",
     )?;

@@ -3,9 +3,10 @@
 use super::failure;
 use crate::connect::{ConnectArgs, Connection};
 use crate::exit::{Exit, Failure, Outcome};
-use crate::{output, signal};
+use crate::output;
 use ackwise_dlq::metrics::{Endpoint, Registry, parse_address};
 use ackwise_dlq::{Options, Plan, PlannedStream, Service, ServiceOptions, printable};
+use ackwise_worker_pool::stop_requested;
 use anyhow::{Context, anyhow};
 use async_nats::HeaderName;
 use async_nats::jetstream::context::ConsumerInfoErrorKind;
@@ -57,7 +58,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> Outcome {
-    let stop = signal::stop_requested()?;
+    let stop = stop_requested()?;
     let mut stop = std::pin::pin!(stop);
     let connection = args.connect.connect().await?;
     let started = tokio::select! {

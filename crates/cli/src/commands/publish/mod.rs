@@ -6,10 +6,11 @@ mod tally;
 use super::on_one_thread;
 use crate::connect::{ConnectArgs, Connection};
 use crate::exit::{Failure, Outcome};
-use crate::{output, signal};
+use crate::output;
 use ackwise_publisher::{Message, Options, Pipeline};
 use ackwise_sandbox::{Locator, Sandbox};
 use ackwise_snapshot::duration;
+use ackwise_worker_pool::stop_requested;
 use anyhow::anyhow;
 use async_nats::jetstream::stream;
 use async_nats::{HeaderMap, HeaderName, HeaderValue, Subject};
@@ -135,7 +136,7 @@ async fn publish(args: &Args, connection: &Connection, lines: Option<Lines>) -> 
     let mut sender =
         Sender { args, pipeline: &pipeline, tally: &tally, headers, next_turn: Instant::now() };
 
-    let stop = signal::stop_requested()?;
+    let stop = stop_requested()?;
     let started = Instant::now();
     let is_whole = connection.unless_denied(async {
         let is_whole = tokio::select! {
@@ -147,7 +148,7 @@ async fn publish(args: &Args, connection: &Connection, lines: Option<Lines>) -> 
         };
         tokio::select! {
             () = pipeline.settled() => Ok(is_whole),
-            () = signal::stop_requested()? => Err(anyhow!("stopped with messages unconfirmed").into()),
+            () = stop_requested()? => Err(anyhow!("stopped with messages unconfirmed").into()),
         }
     });
     let is_whole = is_whole.await?;

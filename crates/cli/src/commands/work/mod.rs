@@ -5,11 +5,12 @@ mod program;
 
 use crate::connect::{ConnectArgs, Connection};
 use crate::exit::{Exit, Failure, Outcome};
-use crate::{output, signal};
+use crate::output;
 use ackwise_dlq::metrics::parse_address;
 use ackwise_dlq::printable;
 use ackwise_snapshot::duration;
 use ackwise_worker_pool::metrics::{Endpoint, Metrics, Registry};
+use ackwise_worker_pool::stop_requested;
 use ackwise_worker_pool::{
     Builder, ConsumerConfig, Ending, Error, Job, Key, Observer, Pool, Summary,
 };
@@ -92,7 +93,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Outcome {
-    let mut stop = std::pin::pin!(signal::stop_requested()?);
+    let mut stop = std::pin::pin!(stop_requested()?);
     let program = Program::find(&args).map_err(Failure::bad_input)?;
     let connection = args.connect.connect().await?;
     let mut builder = configure(&args, &connection).observer(Narrator);
@@ -123,7 +124,7 @@ pub(crate) async fn run(args: Args) -> Outcome {
             () = stop => true,
             () = emptied(&args, &connection), if args.until_empty => false,
         };
-        let stop_again = signal::stop_requested()?;
+        let stop_again = stop_requested()?;
         stopper.stop_within(args.grace);
         if is_asked {
             let grace = duration::format(args.grace);

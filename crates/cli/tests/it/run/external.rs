@@ -1,6 +1,7 @@
 use super::{Bench, assert_counts};
 use crate::support::{Launch, Running, ackwise, wait_until};
 use ackwise_experiment::metric::Metric::*;
+use ackwise_experiment::result::CaseResult;
 use ackwise_sandbox::testing;
 use futures_util::StreamExt;
 use std::process::Command;
@@ -61,11 +62,12 @@ fn workers_can_be_started_by_hand_on_pinned_names() {
     assert_counts(&bench.results().cases[0], &[(Acked, 40)]);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_worker_whose_pulls_never_wait_is_noticed() {
-    let bench = Bench::new(
-        "load = { rate = 10, arrivals = 'constant', warmup = 0, duration = '1s' }\nworkers.client = 'external'",
-    );
+/// Ten messages, and a worker that polls without waiting and gives each delivery this reply.
+async fn polled(keys: &str, reply: &'static str) -> CaseResult {
+    let bench = Bench::new(&format!(
+        "load = {{ rate = 10, arrivals = 'constant', warmup = 0, duration = '1s' }}
+         workers.client = 'external'\n{keys}"
+    ));
     let running = bench.command("").start();
     let client = async_nats::connect(address(&running)).await.unwrap();
     let polling = tokio::spawn(async move {
@@ -75,14 +77,25 @@ async fn a_worker_whose_pulls_never_wait_is_noticed() {
             let next = "$JS.API.CONSUMER.MSG.NEXT.LOAD.workers";
             client.publish_with_reply(next, "answers", pull).await.unwrap();
             match answers.next().await.and_then(|message| message.reply) {
-                Some(ack) => client.publish(ack, "".into()).await.unwrap(),
+                Some(ack) => client.publish(ack, reply.into()).await.unwrap(),
                 None => tokio::time::sleep(std::time::Duration::from_millis(20)).await,
             }
         }
     });
     running.exits(0);
     polling.abort();
-    assert_counts(&bench.results().cases[0], &[(Acked, 10)]);
+    bench.results().cases.remove(0)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_whose_pulls_never_wait_is_noticed() {
+    assert_counts(&polled("", "+ACK").await, &[(Acked, 10)]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_ack_that_clears_a_parked_message_is_not_taken_for_the_workers() {
+    let case = polled("stream.retention = 'workqueue'\nconsumer.max_deliver = 2", "-NAK").await;
+    assert_counts(&case, &[(Acked, 0), (DeadLettered, 10), (Deliveries, 20)]);
 }
 
 #[test]
