@@ -40,28 +40,28 @@ def bench(words: str, step: Step) -> Side:
     return Side("nats bench js", words, [step])
 
 
-# The titles of a row's tables, then our side, then the peers. --search tries other flags.
+# The titles of a row's tables, then our side, then the peers at the best flags of --search.
 THROUGHPUT: dict[str, tuple[Sequence[str], Sequence[Side]]] = {
     "publish": (
         ["Publish, no ids"],
         [
             Side("ackwise publish", "--no-ids", [work.our_publish]),
-            bench("pub async --batch 2000 --clients 2", work.peer_publish),
-            bench("pub fast --batch 500 --clients 1 --max-outstanding-acks 2", work.peer_publish),
+            bench("pub async --batch 2000 --clients 4", work.peer_publish),
+            bench("pub fast --batch 2000 --clients 4 --max-outstanding-acks 2", work.peer_publish),
         ],
     ),
     "publish-ids": (
         ["Publish, with ids"],
         [
             Side("ackwise publish", "", [work.our_publish]),
-            bench("pub async --dedup --batch 2000 --clients 2", work.peer_publish),
+            bench("pub async --dedup --batch 2000 --clients 4", work.peer_publish),
         ],
     ),
     "consume": (
         ["Consume and ack"],
         [
             Side("ackwise run", "", [work.our_consume]),
-            bench("consume --batch 2000 --clients 1", work.peer_consume),
+            bench("consume --batch 4000 --clients 4", work.peer_consume),
             bench("fetch --batch 2000 --clients 2", work.peer_consume),
         ],
     ),
@@ -69,7 +69,10 @@ THROUGHPUT: dict[str, tuple[Sequence[str], Sequence[Side]]] = {
         ["Publish and consume"],
         [
             Side("ackwise run", "", [work.our_both]),
-            bench("pub async --batch 2000 --clients 1 + consume --batch 2000", work.peer_both),
+            bench(
+                "pub async --batch 2000 --clients 4 + consume --batch 2000 --clients 4",
+                work.peer_both,
+            ),
         ],
     ),
     "dead-letters": (
