@@ -4,7 +4,8 @@ use super::{MILLISECOND, Nanos};
 
 /// The most bytes that wait for a slot before the lookahead closes, and the size of one pull.
 pub(super) const BYTE_BUDGET: u64 = 8 << 20;
-const MAX_LOOKAHEAD: f64 = 1024.0;
+/// Only a handler of microseconds gets here. The server sends fastest when it is this far ahead.
+const MAX_LOOKAHEAD: f64 = 16_000.0;
 /// The weight of a new sample in the running means.
 const WEIGHT: f64 = 1.0 / 16.0;
 

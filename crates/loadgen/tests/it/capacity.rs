@@ -139,7 +139,8 @@ fn a_hint_saves_trials_and_a_wrong_one_does_no_harm() {
 fn a_late_generator_is_not_taken_for_the_systems_limit() {
     let engine = |case: &Case| {
         let mut run = model::run(&case.scenario, 1)?;
-        run.problems.extend((case.scenario.load.mean_rate() > Some(50.0)).then(|| "Late.".into()));
+        let late = "The generator ran late; free the machine, or lower the rate.";
+        run.problems.extend((case.scenario.load.mean_rate() > Some(50.0)).then(|| late.into()));
         let result =
             ackwise_experiment::result::CaseResult::new(case, Default::default(), vec![run]);
         Ok::<_, model::Outside>(Attempt::Ran(Box::new(result)))
