@@ -5,7 +5,8 @@
 //! back as commands. Nothing here uses the network.
 //!
 //! ```
-//! let saved = ackwise_snapshot::Saved::parse(r#"{"durable_name": "mail", "max_deliver": 5}"#)?;
+//! let config = r#"{"durable_name": "mail", "ack_policy": "explicit", "max_deliver": 5}"#;
+//! let saved = ackwise_snapshot::Saved::parse(config)?;
 //! assert_eq!(saved.settings(None)?.max_deliver, Some(5));
 //! # Ok::<(), ackwise_snapshot::Error>(())
 //! ```
