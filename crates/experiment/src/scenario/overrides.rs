@@ -75,6 +75,7 @@ fn set(document: &mut Value, key: &str, value: &Value) -> Result<(), Invalid> {
     if key.split('.').count() > 8 {
         return Err(Invalid::new(key, "unknown key"));
     }
+    drop_other_forms(document, key);
     let mut place = document;
     for part in key.split('.') {
         place = match place {
@@ -101,6 +102,20 @@ fn set(document: &mut Value, key: &str, value: &Value) -> Result<(), Invalid> {
         (place, value) => *place = value.clone(),
     }
     Ok(())
+}
+
+/// A key of one form of a value, such as `handler.time.samples`, replaces those of any other.
+fn drop_other_forms(document: &mut Value, key: &str) -> Option<()> {
+    let (table, part) = key.rsplit_once('.')?;
+    let forms: [&[&str]; 3] = match table {
+        "handler.time" => [&["p50", "p99"], &["mean"], &["samples", "column", "unit"]],
+        "load.payload" => [&["min", "max"], &["lines"], &["messages"]],
+        _ => return None,
+    };
+    let form = forms.into_iter().find(|form| form.contains(&part))?;
+    let table = document.pointer_mut(&format!("/{}", table.replace('.', "/")))?.as_object_mut()?;
+    table.retain(|key, _| form.contains(&key.as_str()));
+    Some(())
 }
 
 /// A value in a case's name.

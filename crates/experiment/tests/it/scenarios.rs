@@ -96,6 +96,16 @@ fn a_file_reads_the_same_in_any_letter_case_and_with_any_line_ends() {
 }
 
 #[test]
+fn a_part_of_a_value_changes_that_part_or_else_the_form() {
+    let time = |set| {
+        let plan = plan("handler.time = { p50 = '1s', p99 = '2s' }", &[set]);
+        serde_json::json!(plan.base.handler.time).to_string()
+    };
+    assert_eq!(time("handler.time.p99=3s"), r#"{"p50":"1s","p99":"3s"}"#);
+    assert_eq!(time("handler.time.mean=3s"), r#"{"mean":"3s"}"#);
+}
+
+#[test]
 fn units_read_as_the_nats_cli_reads_them() {
     let read = scenario("load.payload = '2KB'\nload.drain = '1.5h'\nfailures.poison = '0.1%'");
     assert_eq!(read.load.payload, Payload::Sized { min: Size(2048), max: Size(2048) });
