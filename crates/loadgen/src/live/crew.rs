@@ -9,6 +9,7 @@ use async_nats::Client;
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use std::ops::Range;
 use std::sync::Arc;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 /// Connections opened at once.
@@ -33,11 +34,17 @@ pub(super) struct Crew<'a> {
     source: Source,
     lanes: &'a Lanes,
     members: Vec<Member>,
+    dismissed: CancellationToken,
 }
 
 impl<'a> Crew<'a> {
     pub(super) fn new(source: Source, lanes: &'a Lanes, count: u32) -> Self {
-        Self { source, lanes, members: (0..count).map(|_| Member::Absent).collect() }
+        Self {
+            source,
+            lanes,
+            members: (0..count).map(|_| Member::Absent).collect(),
+            dismissed: CancellationToken::new(),
+        }
     }
 
     /// Starts these workers. Built-in ones only connect, and wait to be [released](Self::release).
@@ -70,7 +77,12 @@ impl<'a> Crew<'a> {
         for (index, member) in (0..).zip(&mut self.members) {
             *member = match std::mem::replace(member, Member::Absent) {
                 Member::Bound(pool, client) => {
-                    let working = simulated::run(*pool, Arc::clone(&recipe.tape), index);
+                    let working = simulated::run(
+                        *pool,
+                        Arc::clone(&recipe.tape),
+                        index,
+                        self.dismissed.child_token(),
+                    );
                     Member::Task(
                         AbortOnDropHandle::new(self.lanes.worker(index).spawn(working)),
                         client,
@@ -100,14 +112,13 @@ impl<'a> Crew<'a> {
     }
 
     /// Stops every worker. Returns their connections, on which replies may still be on their way.
-    pub(super) async fn dismiss(mut self) -> Vec<Client> {
-        let connection = |member: &Member| match member {
-            Member::Task(_, client) => Some(client.clone()),
+    pub(super) async fn dismiss(self) -> Vec<Client> {
+        self.dismissed.cancel();
+        let working = self.members.into_iter().filter_map(|member| match member {
+            Member::Task(task, client) => Some(task.map(|_| client)),
             _ => None,
-        };
-        let connections = self.members.iter().filter_map(connection).collect();
-        self.kill(0..self.members.len() as u32).await;
-        connections
+        });
+        futures_util::future::join_all(working).await
     }
 
     /// Fails if a worker has ended by itself.

@@ -13,6 +13,7 @@ use ackwise_worker_pool::{Ending, Failure, Job, Observer, Policy, Pool};
 use async_nats::Client;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio_util::sync::CancellationToken;
 
 /// All that it takes to start any worker of a run.
 #[derive(Clone)]
@@ -57,12 +58,19 @@ fn in_real_time(policy: Policy, clock: &Clock) -> Policy {
     }
 }
 
-/// Works until it is dropped.
-pub(super) async fn run(pool: Pool, tape: Arc<Tape>, worker: u32) -> Result<(), Error> {
-    pool.run(move |job| handle(Arc::clone(&tape), worker, job))
-        .await
-        .map(drop)
-        .doing("keep a worker running")
+/// Works until it is dropped, as if killed, or until the run is over.
+pub(super) async fn run(
+    pool: Pool,
+    tape: Arc<Tape>,
+    worker: u32,
+    dismissed: CancellationToken,
+) -> Result<(), Error> {
+    // The pool gets a last turn first, to send the replies for handlers that have ended.
+    tokio::select! {
+        biased;
+        ended = pool.run(move |job| handle(Arc::clone(&tape), worker, job)) => ended.map(drop).doing("keep a worker running"),
+        () = dismissed.cancelled() => Ok(()),
+    }
 }
 
 #[inline]
