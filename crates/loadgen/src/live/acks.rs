@@ -13,10 +13,13 @@ use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
 const UNKNOWN: u32 = u32::MAX;
+/// Workers that say nothing for this long are taken to have dropped what they have not answered.
+const SILENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug)]
 struct Seen {
@@ -31,9 +34,17 @@ pub(super) struct Numbers {
     by_sequence: Vec<u32>,
     /// Replies that overtook the confirmation of their message's publish.
     early: HashMap<u64, Vec<Seen>>,
+    /// Replies that end a delivery, and when any reply last came.
+    answered: u64,
+    last_reply: Option<Instant>,
 }
 
 impl Numbers {
+    /// Whether the workers seem done. They may still hold copies of messages that are acked.
+    pub(super) fn are_idle(&self, deliveries: u64) -> bool {
+        self.answered >= deliveries || self.last_reply.is_none_or(|last| last.elapsed() > SILENCE)
+    }
+
     pub(super) fn learn(&mut self, sequence: u64, number: u32, recorder: &Mutex<Recorder>) {
         let index = sequence as usize;
         self.by_sequence.resize(self.by_sequence.len().max(index + 1), UNKNOWN);
@@ -84,7 +95,10 @@ impl AckWatcher {
                     .filter(|(subject, _)| subject.consumer_sequence != AckSubject::NO_DELIVERY);
                 if let Some(((subject, reply), numbers)) = parsed.zip(tape.numbers.as_ref()) {
                     let seen = Seen { at, attempt: subject.attempt, reply };
-                    numbers.lock().record(subject.stream_sequence, seen, &tape.recorder);
+                    let mut numbers = numbers.lock();
+                    numbers.answered += u64::from(reply != Reply::Progress);
+                    numbers.last_reply = Some(Instant::now());
+                    numbers.record(subject.stream_sequence, seen, &tape.recorder);
                 }
             };
             let mut arrived = 0;

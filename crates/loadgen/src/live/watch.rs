@@ -100,7 +100,10 @@ impl Watch<'_, '_> {
 
     fn is_settled(&self, counters: &ConsumerCounters) -> bool {
         counters.num_pending + counters.num_ack_pending == 0
-            && self.tape.recorder.lock().workers_are_idle()
+            && match &self.tape.numbers {
+                Some(numbers) => numbers.lock().are_idle(counters.deliveries),
+                None => self.tape.recorder.lock().workers_are_idle(),
+            }
     }
 
     fn report_phase(&self) {
