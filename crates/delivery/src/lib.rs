@@ -10,7 +10,7 @@ mod worker;
 
 pub use ack::{AckSubject, Reply};
 pub use policy::{MAX_ATTEMPTS_METADATA_KEY, OnFailure, Policy, Prefetch};
-pub use rules::{ConsumerSettings, PullLimits, Refusal};
+pub use rules::{ConsumerSettings, NAK_TIMER_RESET, PullLimits, Refusal};
 pub use worker::{
     Action, Delivery, DeliveryId, Ending, NAK_TICK, Nanos, Outcome, ParkReason, Pull, PullEnd,
     Worker,

@@ -3,6 +3,9 @@
 use semver::Version;
 use std::time::Duration;
 
+/// Each delayed NAK moves the consumer's only timer to this long from now.
+pub const NAK_TIMER_RESET: Duration = Duration::from_millis(10);
+
 /// The settings of a consumer that decide when a message is delivered again.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConsumerSettings {

@@ -16,8 +16,7 @@ const SHORTEST_MAX_AGE: f64 = 2.0;
 /// About a tenth of what a server does on two cores, so that its queues stay empty.
 const HIGHEST_RATE: f64 = 10_000.0;
 const HIGHEST_BYTE_RATE: f64 = 50e6;
-/// Each delayed NAK postpones the consumer's only timer by this long.
-const TIMER_QUIET: f64 = 0.01;
+const TIMER_QUIET: f64 = ackwise_delivery::NAK_TIMER_RESET.as_secs_f64();
 /// The share of a retry's wait that timer starvation may add.
 const STARVATION_TOLERANCE: f64 = 0.05;
 

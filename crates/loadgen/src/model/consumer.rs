@@ -10,7 +10,7 @@ use slab::Slab;
 use std::collections::VecDeque;
 
 /// Every delayed NAK moves the consumer's one timer to this long from now, sooner or later.
-const NAK_RESET: Nanos = 10 * MILLISECOND;
+const NAK_RESET: Nanos = ackwise_delivery::NAK_TIMER_RESET.as_nanos() as Nanos;
 /// A delivery arms the timer this long after its deadline.
 const TIMER_SLACK: Nanos = MILLISECOND;
 /// With more messages pending, a timer pass gives way to any reply that arrives during it.
