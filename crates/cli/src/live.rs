@@ -3,10 +3,10 @@
 use crate::connect::ConnectArgs;
 use crate::exit::{Exit, Failure};
 use crate::output;
-use ackwise_dlq::printable;
 use ackwise_experiment::scenario::Plan;
 use ackwise_loadgen::live::{Error, Event, Live, Progress, Servers};
 use ackwise_sandbox::Locator;
+use ackwise_text::printable;
 use ackwise_worker_pool::stop_requested;
 use anyhow::anyhow;
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};

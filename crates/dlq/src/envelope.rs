@@ -1,6 +1,6 @@
 //! The stored form of a dead letter, format 1: the payload untouched, all else in headers.
 
-use crate::text::{from_header, to_header};
+use crate::header_text::{from_header, to_header};
 use crate::{Entry, Letter, Origin, Via};
 use async_nats::{HeaderMap, HeaderName};
 use bytes::Bytes;

@@ -30,6 +30,7 @@ mod entry;
 pub mod envelope;
 mod error;
 mod filter;
+mod header_text;
 mod layout;
 #[cfg(feature = "metrics")]
 pub mod metrics;
@@ -42,7 +43,6 @@ mod scan;
 mod service;
 mod store;
 mod stored;
-mod text;
 mod undeliverable;
 
 pub use audit::{AuditRecord, Checkpoint};
@@ -60,4 +60,3 @@ pub use service::{
     find_stranded,
 };
 pub use store::{DeadLetters, Status};
-pub use text::printable;

@@ -2,7 +2,7 @@
 
 use crate::words::{count, rate, roughly_seconds};
 use crate::{Diagnosed, Diagnosis, Finding, Reading, Recovery, Severity};
-use ackwise_dlq::printable;
+use ackwise_text::printable;
 use std::fmt::{self, Formatter};
 
 const WIDTH: usize = 100;

@@ -2,23 +2,9 @@
 
 use ackwise_experiment::metric::Metric;
 
-/// Spells out whatever could move a cursor, start a line or reorder the text around it.
+/// The text on one line, with whatever could move a cursor or reorder it spelled out.
 pub(crate) fn inert(text: &str) -> String {
-    let mut inert = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\n' | '\r' | '\t' => inert.push(' '),
-            '\0'..' ' | '\x7f'..='\u{9f}' => inert.extend(character.escape_unicode()),
-            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' => {
-                inert.extend(character.escape_unicode());
-            }
-            '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => {
-                inert.extend(character.escape_unicode());
-            }
-            _ => inert.push(character),
-        }
-    }
-    inert
+    ackwise_text::printable(&text.replace(['\n', '\r', '\t'], " ")).into_owned()
 }
 
 /// As [`inert`], but keeping lines apart.

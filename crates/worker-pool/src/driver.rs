@@ -7,7 +7,7 @@ use crate::runner::Work;
 use crate::slots::State;
 use crate::{Builder, Error, Failure, Job, Summary, Verdict};
 use ackwise_delivery::{Action, DeliveryId, Ending, ParkReason, PullEnd, Reply, Worker};
-use ackwise_dlq::printable;
+use ackwise_text::printable;
 use async_nats::Message;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};

@@ -4,7 +4,7 @@ use crate::consumer::Address;
 use crate::slots::{Spawn, State};
 use crate::{Failure, Guard, Guarded, Job, Key, Verdict};
 use ackwise_delivery::Outcome;
-use ackwise_dlq::printable;
+use ackwise_text::printable;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use std::any::Any;

@@ -3,9 +3,9 @@
 use crate::connect::ConnectArgs;
 use crate::exit::{Exit, Outcome};
 use crate::output;
-use ackwise_dlq::printable;
 use ackwise_experiment::scenario::Size;
 use ackwise_loadgen::live::Leftover;
+use ackwise_text::printable;
 use serde_json::json;
 
 /// List or remove the streams that killed runs left on your servers

@@ -1,10 +1,10 @@
 //! What `predict`, `capacity` and `tune` share.
 
 use crate::exit::Failure;
-use ackwise_dlq::printable;
 use ackwise_experiment::metric::Metric;
 use ackwise_experiment::scenario::{Case, Plan};
 use ackwise_loadgen::search::Shortfall;
+use ackwise_text::printable;
 use anyhow::anyhow;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 

@@ -3,7 +3,7 @@
 use super::auth;
 use super::context::Settings;
 use crate::exit::Failure;
-use ackwise_dlq::printable;
+use ackwise_text::printable;
 use anyhow::{anyhow, ensure};
 use async_nats::jetstream::{self, Context};
 use async_nats::{Client, ConnectErrorKind, Event, ServerAddr, ServerError, Subject};

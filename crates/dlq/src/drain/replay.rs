@@ -2,9 +2,9 @@
 
 use crate::api::{ConsumerInfo, StreamConfig};
 use crate::filter::subject_matches;
+use crate::header_text::to_header;
 use crate::park::MOST_HEADER_BYTES;
 use crate::store::Store;
-use crate::text::to_header;
 use crate::{Entry, Error, Via, scan};
 use ackwise_publisher::Message;
 use async_nats::header::NATS_MESSAGE_ID;

@@ -4,7 +4,7 @@ use super::Drill;
 use crate::Settings;
 use crate::diagnosis::FORMAT;
 use crate::words::roughly;
-use ackwise_dlq::printable;
+use ackwise_text::printable;
 use async_nats::jetstream::Context;
 use serde::{Deserialize, Serialize};
 use std::fmt;

@@ -35,7 +35,7 @@ pub(super) async fn ask(context: &Context, subject: &str, body: &Value) -> Resul
     let Some(error) = reply.get("error") else { return Ok(reply) };
     Err(ApiError::Refused {
         code: error["err_code"].as_u64().unwrap_or_default(),
-        description: ackwise_dlq::printable(error["description"].as_str().unwrap_or_default())
+        description: ackwise_text::printable(error["description"].as_str().unwrap_or_default())
             .into(),
     })
 }

@@ -65,7 +65,7 @@ impl Process {
         let Some(status) = self.child.try_wait().doing("watch a worker")? else { return Ok(()) };
         let tail = self.log_tail().doing("read a worker's output")?;
         let lines: Vec<_> =
-            tail.lines().map(|line| format!("\n  {}", ackwise_dlq::printable(line))).collect();
+            tail.lines().map(|line| format!("\n  {}", ackwise_text::printable(line))).collect();
         Err(format!("it ended by itself ({status}){}", lines.concat()))
             .doing("keep workers.command running")
     }

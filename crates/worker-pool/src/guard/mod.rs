@@ -4,7 +4,7 @@ mod claim;
 mod record;
 
 use crate::{Error, Failure};
-use ackwise_dlq::printable;
+use ackwise_text::printable;
 use async_nats::Client;
 use async_nats::jetstream::{Context, kv, stream};
 use claim::Claim;

@@ -5,7 +5,8 @@ use super::{failure, with_dead_letters};
 use crate::connect::ConnectArgs;
 use crate::exit::{Exit, Outcome};
 use crate::output;
-use ackwise_dlq::{AuditRecord, printable};
+use ackwise_dlq::AuditRecord;
+use ackwise_text::printable;
 use futures_util::TryStreamExt;
 
 /// Show who replayed or purged dead letters, and when

@@ -13,7 +13,8 @@ mod view;
 use super::{block_on, on_one_thread};
 use crate::connect::{ConnectArgs, Connection};
 use crate::exit::{Failure, Outcome};
-use ackwise_dlq::{DeadLetters, Error, printable};
+use ackwise_dlq::{DeadLetters, Error};
+use ackwise_text::printable;
 use anyhow::anyhow;
 use clap::Subcommand;
 

@@ -1,6 +1,7 @@
 //! How entries are shown. All that they hold is untrusted text.
 
-use ackwise_dlq::{Entry, printable};
+use ackwise_dlq::Entry;
+use ackwise_text::printable;
 use jiff::Timestamp;
 use serde::Serialize;
 use std::collections::BTreeMap;

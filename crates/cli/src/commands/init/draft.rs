@@ -1,8 +1,8 @@
 //! The text of a new scenario. Each value says whether it was read, observed, given or guessed.
 
-use ackwise_dlq::printable;
 use ackwise_doctor::{Known, Profile};
 use ackwise_snapshot::duration;
+use ackwise_text::printable;
 use serde_json::json;
 use std::fmt::Display;
 use std::time::Duration;

@@ -2,8 +2,8 @@
 
 use crate::exit::{Exit, Outcome};
 use crate::output;
-use ackwise_dlq::printable;
 use ackwise_publisher::{PublishError, Refusal};
+use ackwise_text::printable;
 use indicatif::{ProgressBar, ProgressFinish};
 use parking_lot::Mutex;
 use serde::Serialize;

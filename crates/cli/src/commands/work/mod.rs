@@ -7,8 +7,8 @@ use crate::connect::{ConnectArgs, Connection};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::output;
 use ackwise_dlq::metrics::parse_address;
-use ackwise_dlq::printable;
 use ackwise_snapshot::duration;
+use ackwise_text::printable;
 use ackwise_worker_pool::metrics::{Endpoint, Metrics, Registry};
 use ackwise_worker_pool::stop_requested;
 use ackwise_worker_pool::{

@@ -1,34 +1,8 @@
-//! Untrusted text, made harmless for terminals and for headers.
+//! Any text as the name or value of a header.
 
+use ackwise_text::is_hazard;
 use percent_encoding::{percent_decode_str, percent_encode_byte};
 use std::borrow::Cow;
-
-/// Escapes whatever could move the cursor, start a line or reorder text on a terminal.
-///
-/// ```
-/// assert_eq!(ackwise_dlq::printable("a\x1b[2J\nb"), r"a\u{1b}[2J\nb");
-/// ```
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_hazard) {
-        return text.into();
-    }
-    let mut safe = String::with_capacity(text.len() + 16);
-    for character in text.chars() {
-        if is_hazard(character) {
-            safe.extend(character.escape_default());
-        } else {
-            safe.push(character);
-        }
-    }
-    safe.into()
-}
-
-/// Control characters, line and paragraph separators, and the marks that change text direction.
-fn is_hazard(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}')
-        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
 
 /// Percent-encodes what a header cannot carry unchanged, and leaves the rest readable.
 ///
@@ -69,7 +43,6 @@ mod tests {
             let encoded = to_header(&text);
             prop_assert_eq!(from_header(encoded.trim()), text.as_str());
             prop_assert!(!encoded.contains("Nats-") && !encoded.contains(is_hazard));
-            prop_assert!(!printable(&text).contains(is_hazard));
         }
     }
 }
