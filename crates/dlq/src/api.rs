@@ -1,23 +1,15 @@
 //! The JetStream API calls that this crate makes, with only the fields that it reads.
 
-use crate::Error;
-use crate::layout::check_name;
+use crate::{ApiError, Error};
+use ackwise_api::{ErrorCode, absent_on, ask, check_name, list, retrying, streams_on};
 use async_nats::Client;
 use async_nats::jetstream::Context;
-use async_nats::jetstream::response::Response;
 use async_nats::jetstream::stream::{RetentionPolicy, StorageType};
 use jiff::Timestamp;
+use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::HashMap;
-use std::time::Duration;
-
-const CLUSTER_UNAVAILABLE: u64 = 10008;
-const NO_CONSUMER: u64 = 10014;
-pub(crate) const NO_MESSAGE: u64 = 10037;
-const NAME_IN_USE: u64 = 10058;
-const NO_STREAM: u64 = 10059;
 
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct StreamInfo {
@@ -152,45 +144,23 @@ impl Api {
         Self { context: context.clone(), client: context.client() }
     }
 
-    /// One request, with its answer parsed as `T` whether or not it is an error.
-    pub(crate) async fn ask<T: DeserializeOwned>(
-        &self,
-        request: &str,
-        body: &impl Serialize,
-    ) -> Result<T, Error> {
-        let answer = self.context.request(request.to_owned(), body).await;
-        answer.map_err(|cause| Error::no_answer(request, cause))
-    }
-
     /// A request that is safe to repeat, repeated while a cluster elects a leader.
     pub(crate) async fn call<T: DeserializeOwned>(
         &self,
         request: &str,
         body: &Value,
-    ) -> Result<T, Error> {
-        let mut pauses = [100, 400, 1500].into_iter().map(Duration::from_millis);
-        loop {
-            let error = match self.ask(request, body).await {
-                Ok(Response::Ok(answer)) => return Ok(answer),
-                Ok(Response::Err { error }) => refusal(request, &error),
-                Err(error) => error,
-            };
-            let may_pass =
-                error.has_code(CLUSTER_UNAVAILABLE) || matches!(error, Error::NoAnswer { .. });
-            match pauses.next() {
-                Some(pause) if may_pass => tokio::time::sleep(pause).await,
-                _ => return Err(error),
-            }
-        }
+    ) -> Result<T, ApiError> {
+        parse(request, retrying(|| ask(&self.context, request, body)).await?)
     }
 
     pub(crate) async fn account(&self) -> Result<Account, Error> {
-        self.call("INFO", &json!({})).await
+        Ok(self.call("INFO", &json!({})).await?)
     }
 
     pub(crate) async fn find_stream(&self, name: &str) -> Result<Option<StreamInfo>, Error> {
         check_name(name)?;
-        absent_on(NO_STREAM, self.call(&format!("STREAM.INFO.{name}"), &json!({})).await)
+        let info = self.call(&format!("STREAM.INFO.{name}"), &json!({})).await;
+        Ok(absent_on(ErrorCode::STREAM_NOT_FOUND, info)?)
     }
 
     pub(crate) async fn stream(&self, name: &str) -> Result<StreamInfo, Error> {
@@ -204,51 +174,28 @@ impl Api {
         body: &Value,
     ) -> Result<StreamInfo, Error> {
         match self.call(&format!("STREAM.CREATE.{name}"), body).await {
-            Err(error) if error.has_code(NAME_IN_USE) => self.stream(name).await,
-            created => created,
+            Err(error) if error.code() == Some(ErrorCode::STREAM_NAME_EXIST) => {
+                self.stream(name).await
+            }
+            created => Ok(created?),
         }
     }
 
     /// The stream that stores what is published to `subject`.
     pub(crate) async fn stream_holding(&self, subject: &str) -> Result<Option<StreamInfo>, Error> {
-        #[derive(Deserialize)]
-        struct Names {
-            streams: Option<Vec<String>>,
-        }
-        let names: Names = self.call("STREAM.NAMES", &json!({ "subject": subject })).await?;
-        match names.streams.unwrap_or_default().first() {
+        match retrying(|| streams_on(&self.context, Some(subject))).await?.first() {
             Some(name) => self.find_stream(name).await,
             None => Ok(None),
         }
     }
 
-    pub(crate) async fn consumer(&self, stream: &str, name: &str) -> Result<ConsumerInfo, Error> {
-        check_name(name)?;
+    /// The caller has checked the names.
+    pub(crate) async fn consumer(
+        &self,
+        stream: &str,
+        name: &str,
+    ) -> Result<ConsumerInfo, ApiError> {
         self.call(&format!("CONSUMER.INFO.{stream}.{name}"), &json!({})).await
-    }
-
-    /// All consumers of a stream, or an error: in a cluster, some may fail to answer.
-    pub(crate) async fn consumers(&self, stream: &str) -> Result<Vec<ConsumerInfo>, Error> {
-        #[derive(Deserialize)]
-        struct Page {
-            total: usize,
-            consumers: Option<Vec<ConsumerInfo>>,
-            #[serde(default)]
-            missing: Vec<String>,
-        }
-        let request = format!("CONSUMER.LIST.{stream}");
-        let mut all = Vec::new();
-        loop {
-            let page: Page = self.call(&request, &json!({ "offset": all.len() })).await?;
-            let found = page.consumers.unwrap_or_default();
-            if !page.missing.is_empty() || (found.is_empty() && all.len() < page.total) {
-                return Err(Error::no_answer(&request, "some consumers did not answer"));
-            }
-            all.extend(found);
-            if all.len() >= page.total {
-                return Ok(all);
-            }
-        }
     }
 
     pub(crate) async fn find_consumer(
@@ -256,21 +203,21 @@ impl Api {
         stream: &str,
         name: &str,
     ) -> Result<Option<ConsumerInfo>, Error> {
-        absent_on(NO_CONSUMER, self.consumer(stream, name).await)
+        check_name(name)?;
+        Ok(absent_on(ErrorCode::CONSUMER_NOT_FOUND, self.consumer(stream, name).await)?)
+    }
+
+    /// All consumers of a stream, or an error: in a cluster, some may fail to answer.
+    pub(crate) async fn consumers(&self, stream: &str) -> Result<Vec<ConsumerInfo>, Error> {
+        let request = &format!("CONSUMER.LIST.{stream}");
+        let listing = retrying(|| list(&self.context, request, json!({}), "consumers")).await?;
+        if !listing.missing.is_empty() {
+            return Err(Error::no_answer(request, "some consumers did not answer"));
+        }
+        Ok(parse(request, listing.items.into())?)
     }
 }
 
-pub(crate) fn refusal(request: &str, error: &async_nats::jetstream::Error) -> Error {
-    // The client's type shows the description only with both codes appended.
-    let shown = error.to_string();
-    let description = shown.rsplit_once(" (code ").map_or(&*shown, |(words, _)| words).to_owned();
-    Error::Refused { request: request.to_owned(), code: error.error_code().0, description }
-}
-
-/// Turns one error code into `None`.
-pub(crate) fn absent_on<T>(code: u64, result: Result<T, Error>) -> Result<Option<T>, Error> {
-    match result {
-        Err(error) if error.has_code(code) => Ok(None),
-        other => other.map(Some),
-    }
+pub(crate) fn parse<T: DeserializeOwned>(request: &str, reply: Value) -> Result<T, ApiError> {
+    serde_json::from_value(reply).map_err(|cause| ApiError::no_answer(request, cause))
 }

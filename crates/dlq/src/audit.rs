@@ -89,10 +89,9 @@ impl<'a> Trail<'a> {
             create["deny_purge"] = true.into();
             store.api.create_stream(&settings.name, &create).await?;
         }
-        let unique = store.api.client.new_inbox();
         let record = AuditRecord {
             format: FORMAT,
-            run: unique.rsplit('.').next().unwrap_or_default().to_owned(),
+            run: nuid::next().to_string(),
             action: action.to_owned(),
             phase: String::new(),
             who: who.to_owned(),

@@ -1,5 +1,6 @@
 //! What can go wrong.
 
+use crate::{ApiError, InvalidName};
 use ackwise_publisher::{PublishError, Refusal};
 
 /// A dead-letter operation failed.
@@ -7,8 +8,8 @@ use ackwise_publisher::{PublishError, Refusal};
 #[non_exhaustive]
 pub enum Error {
     /// The text cannot be the name of a stream or a consumer.
-    #[error("{0:?} is not a valid stream or consumer name")]
-    InvalidName(String),
+    #[error(transparent)]
+    InvalidName(#[from] InvalidName),
     /// The stream does not exist.
     #[error("there is no stream {0}")]
     NoStream(String),
@@ -18,24 +19,9 @@ pub enum Error {
     /// A replay would deliver messages again to these consumers, which did not give them up.
     #[error("other consumers would receive these messages again: {}", .0.join(", "))]
     OtherConsumers(Vec<String>),
-    /// The server answered a request with an error.
-    #[error("the server refused {request}: {description} (error {code})")]
-    Refused {
-        /// The API subject, without its prefix.
-        request: String,
-        /// JetStream's `err_code`.
-        code: u64,
-        /// The server's own words.
-        description: String,
-    },
-    /// A request got no usable answer: no connection, no JetStream, no leader or no permission.
-    #[error("{request} failed: {cause}")]
-    NoAnswer {
-        /// The API subject, without its prefix.
-        request: String,
-        /// What the client reported.
-        cause: String,
-    },
+    /// A request was refused, or got no answer.
+    #[error(transparent)]
+    Api(#[from] ApiError),
     /// A write was refused, as by a full stream, or not confirmed.
     #[error("could not write to {stream}: {cause}")]
     NotStored {
@@ -59,7 +45,7 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn no_answer(request: &str, cause: impl ToString) -> Self {
-        Self::NoAnswer { request: request.to_owned(), cause: cause.to_string() }
+        ApiError::no_answer(request, cause).into()
     }
 
     /// A write that was turned down for this message or for want of room, and not for an outage.
@@ -77,10 +63,7 @@ impl Error {
     /// that is down, so the words decide.
     pub(crate) fn lacks_room(&self) -> bool {
         let signs = ["insufficient storage", "insufficient memory", "exceeds account limit"];
-        matches!(self, Self::Refused { description, .. } if signs.iter().any(|s| description.contains(s)))
-    }
-
-    pub(crate) fn has_code(&self, wanted: u64) -> bool {
-        matches!(self, Self::Refused { code, .. } if *code == wanted)
+        let Self::Api(ApiError::Refused { description, .. }) = self else { return false };
+        signs.iter().any(|sign| description.contains(sign))
     }
 }

@@ -1,6 +1,7 @@
 //! Chooses entries.
 
 use crate::{Entry, Reason, Via};
+use ackwise_api::covers;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use std::collections::BTreeSet;
@@ -38,7 +39,7 @@ impl Filter {
         (self.ids.is_empty() || self.ids.contains(&entry.id))
             && self.through.is_none_or(|through| entry.id <= through)
             && self.consumer.as_ref().is_none_or(|consumer| *consumer == letter.origin.consumer)
-            && self.subject.as_ref().is_none_or(|pattern| subject_matches(pattern, &letter.subject))
+            && self.subject.as_ref().is_none_or(|pattern| covers(pattern, &letter.subject))
             && self.reason.as_ref().is_none_or(|reason| *reason == letter.reason)
             && self.via.is_none_or(|via| via == entry.via)
             && (self.key.is_none() || self.key == letter.key)
@@ -64,40 +65,5 @@ impl Filter {
         ];
         let set = conditions.into_iter().filter(|(_, value)| !value.is_null());
         set.map(|(name, value)| (name.to_owned(), value)).collect()
-    }
-}
-
-pub(crate) fn subject_matches(pattern: &str, subject: &str) -> bool {
-    let mut tokens = subject.split('.');
-    for wanted in pattern.split('.') {
-        match (wanted, tokens.next()) {
-            (_, None | Some("")) => return false,
-            (">", _) => return true,
-            (wanted, Some(token)) if wanted == "*" || wanted == token => {}
-            _ => return false,
-        }
-    }
-    tokens.next().is_none()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::subject_matches;
-
-    #[test]
-    fn wildcards_match_as_on_the_server() {
-        for (pattern, subject, matches) in [
-            ("a.b", "a.b", true),
-            ("a.*", "a.b", true),
-            ("a.>", "a.b.c", true),
-            ("*.b", "a.b", true),
-            ("a.>", "a", false),
-            ("a.*", "a.b.c", false),
-            ("a", "a.b", false),
-            ("a.b*", "a.bc", false),
-            (">", "", false),
-        ] {
-            assert_eq!(subject_matches(pattern, subject), matches, "{pattern} {subject}");
-        }
     }
 }

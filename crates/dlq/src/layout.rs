@@ -1,6 +1,6 @@
 //! The names and subjects that derive from a source stream's name.
 
-use crate::{Error, Origin};
+use crate::Origin;
 
 /// The name of the dead-letter stream of `source`.
 pub fn stream_name(source: &str) -> String {
@@ -10,15 +10,6 @@ pub fn stream_name(source: &str) -> String {
 /// The name of the stream in which the advisory service captures what no other stream does.
 pub fn advisory_stream_name(source: &str, consumer: &str) -> String {
     format!("ACKWISE_ADVISORIES_{consumer}@{source}")
-}
-
-/// Refuses a stream or consumer name that would address something else in a subject.
-pub fn check_name(name: &str) -> Result<(), Error> {
-    let is_special = |c: char| c.is_whitespace() || c.is_control() || ".*>/\\".contains(c);
-    if name.is_empty() || name.len() > 255 || name.contains(is_special) {
-        return Err(Error::InvalidName(name.to_owned()));
-    }
-    Ok(())
 }
 
 /// The one subject of a stream of ours. Subjects cross leaf-node links, so it names the domain:

@@ -45,13 +45,14 @@ mod store;
 mod stored;
 mod undeliverable;
 
+pub use ackwise_api::{Error as ApiError, InvalidName};
 pub use audit::{AuditRecord, Checkpoint};
 pub use drain::{Job, Replay, Report};
 pub use entry::{Entry, Letter, Origin, Reason, Via};
 pub use error::Error;
 pub use filter::Filter;
 pub use jiff::Timestamp;
-pub use layout::{advisory_stream_name, check_name, stream_name};
+pub use layout::{advisory_stream_name, stream_name};
 pub use options::{Options, StreamSettings};
 pub use park::Parked;
 pub use read::Payloads;

@@ -4,15 +4,15 @@
 //! ids would not do: they expire, and some servers remember the id of a copy that they refused.
 
 use crate::envelope::{self, PARTS};
-use crate::layout::check_name;
 use crate::store::Store;
 use crate::stored::Which;
 use crate::{DeadLetters, Error, Letter, Via};
+use ackwise_api::{ErrorCode, check_name};
 use ackwise_publisher::{Message, Refusal};
 use async_nats::header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE;
 use std::sync::atomic::Ordering::Relaxed;
 
-const WRONG_LAST_SEQUENCE: u32 = 10071;
+const WRONG_LAST_SEQUENCE: u32 = ErrorCode::STREAM_WRONG_LAST_SEQUENCE.0 as u32;
 /// JetStream refuses a larger header block.
 pub(crate) const MOST_HEADER_BYTES: usize = u16::MAX as usize;
 /// Room for the guard header.

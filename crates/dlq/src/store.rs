@@ -1,9 +1,10 @@
 //! The handle on a dead-letter stream.
 
 use crate::api::{Api, StreamInfo};
-use crate::layout::{Subjects, check_name, stream_name};
+use crate::layout::{Subjects, stream_name};
 use crate::stored::Which;
 use crate::{Error, Options, StreamSettings};
+use ackwise_api::check_name;
 use ackwise_publisher::Publisher;
 use async_nats::jetstream::Context;
 use async_nats::jetstream::stream::RetentionPolicy;
@@ -138,7 +139,7 @@ impl Store {
     /// The stream's state, in which `subjects` lists the parts of large entries.
     pub(crate) async fn info(&self) -> Result<StreamInfo, Error> {
         let parts = json!({ "subjects_filter": self.subjects.all_parts() });
-        self.api.call(&format!("STREAM.INFO.{}", self.name), &parts).await
+        Ok(self.api.call(&format!("STREAM.INFO.{}", self.name), &parts).await?)
     }
 
     /// Acks a message that this process was never sent.

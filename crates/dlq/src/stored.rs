@@ -4,7 +4,8 @@
 //! that is not UTF-8 would cost the connection. Here headers arrive inside JSON, as bytes.
 
 use crate::Error;
-use crate::api::{Api, NO_MESSAGE, absent_on, refusal};
+use crate::api::{Api, parse};
+use ackwise_api::{ErrorCode, absent_on, ask};
 use async_nats::{HeaderMap, HeaderName};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -33,8 +34,7 @@ pub(crate) struct StoredMessage {
 
 #[derive(Deserialize)]
 struct Answer {
-    error: Option<async_nats::jetstream::Error>,
-    message: Option<Encoded>,
+    message: Encoded,
 }
 
 #[derive(Deserialize)]
@@ -65,13 +65,9 @@ impl Api {
         which: Which<'_>,
     ) -> Result<Option<(StoredMessage, Vec<u8>)>, Error> {
         let request = format!("STREAM.MSG.GET.{stream}");
-        let message = match self.ask(&request, &which).await? {
-            Answer { error: Some(error), .. } => {
-                return absent_on(NO_MESSAGE, Err(refusal(&request, &error)));
-            }
-            Answer { message: Some(message), .. } => message,
-            Answer { .. } => return Err(Error::no_answer(&request, "the answer was empty")),
-        };
+        let reply = ask(&self.context, &request, &which).await;
+        let Some(reply) = absent_on(ErrorCode::NO_MESSAGE_FOUND, reply)? else { return Ok(None) };
+        let Answer { message } = parse(&request, reply)?;
         let decode = |text| BASE64_STANDARD.decode(text).map_err(|e| Error::no_answer(&request, e));
         let block = decode(message.hdrs)?;
         let message = StoredMessage {

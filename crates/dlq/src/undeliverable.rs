@@ -21,6 +21,7 @@ impl DeadLetters {
         patience: u32,
     ) -> Result<u64, Error> {
         let store = &*self.0;
+        ackwise_api::check_name(consumer)?;
         let info = store.api.consumer(&store.source, consumer).await?;
         // Under any other policy an ack would also settle every earlier message.
         if info.num_ack_pending == 0 || info.config.ack_policy != "explicit" {

@@ -1,7 +1,8 @@
 //! One consumer's evidence, in the terms that the rules ask about.
 
-use crate::evidence::{Identity, Streams, Survey, covers, has_counters};
+use crate::evidence::{Identity, Streams, Survey, has_counters};
 use crate::{Flow, Known, Sample};
+use ackwise_api::covers;
 use ackwise_delivery::{ConsumerSettings, MAX_ATTEMPTS_METADATA_KEY};
 use ackwise_snapshot::{
     AckPolicy, Change, Consumer, ConsumerConfig, Leadership, Retention, Setting, Stream,

@@ -18,11 +18,14 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
-    /// A request to the server got no usable answer.
-    #[error("{request} failed: {cause}")]
-    Request {
-        /// What was asked.
-        request: String,
+    /// A request to the server was refused, or got no answer.
+    #[error(transparent)]
+    Api(#[from] ackwise_api::Error),
+    /// Some other step came to nothing.
+    #[error("{step} failed: {cause}")]
+    Failed {
+        /// What was tried.
+        step: String,
         /// What came of it.
         cause: String,
     },
@@ -35,7 +38,7 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn request(request: impl Into<String>, cause: impl ToString) -> Self {
-        Self::Request { request: request.into(), cause: cause.to_string() }
+    pub(crate) fn failed(step: impl Into<String>, cause: impl ToString) -> Self {
+        Self::Failed { step: step.into(), cause: cause.to_string() }
     }
 }

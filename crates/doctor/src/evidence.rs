@@ -1,6 +1,7 @@
 //! What a diagnosis is made from, sorted by consumer.
 
 use crate::Sample;
+use ackwise_api::covers;
 use ackwise_snapshot::{Consumer, ConsumerCounters, Leadership, Saved, Stream};
 use semver::Version;
 use serde::{Deserialize, Serialize};
@@ -174,34 +175,5 @@ impl<'a> Streams<'a> {
         literals.contains(&(account, subject))
             || (self.wildcard_advisories.iter())
                 .any(|(owner, filter)| *owner == account && covers(filter, subject))
-    }
-}
-
-/// Whether everything that `subject` matches is matched by `filter`.
-pub(crate) fn covers(filter: &str, subject: &str) -> bool {
-    let mut tokens = subject.split('.');
-    for wanted in filter.split('.') {
-        match (wanted, tokens.next()) {
-            (">", Some(_)) => return true,
-            ("*", Some(token)) if token != ">" => {}
-            (_, token) if token == Some(wanted) => {}
-            _ => return false,
-        }
-    }
-    tokens.next().is_none()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::covers;
-
-    #[test]
-    fn a_filter_covers_only_what_it_matches_wholly() {
-        for (filter, subject) in [("a.>", "a.b.c"), ("a.*", "a.*"), (">", "a.>"), ("a.b", "a.b")] {
-            assert!(covers(filter, subject), "{filter} {subject}");
-        }
-        for (filter, subject) in [("a.>", "a"), ("a.*", "a.>"), ("a.b", "a.*"), ("a", "a.b")] {
-            assert!(!covers(filter, subject), "{filter} {subject}");
-        }
     }
 }

@@ -48,7 +48,7 @@ impl Profile {
     /// The only consumer in the evidence. It must show its retry settings.
     pub fn of(evidence: &Evidence, known: Known) -> Result<Self, Error> {
         if let Some(gap) = evidence.survey.gaps.first() {
-            return Err(Error::request("reading the consumer", &gap.cause));
+            return Err(Error::failed("reading the consumer", &gap.cause));
         }
         let invalid = |error: ackwise_snapshot::Error| Error::Invalid(format!("the input {error}"));
         let (streams, groups) = (Streams::new(&evidence.saved.streams), evidence.by_consumer());
@@ -100,7 +100,8 @@ impl Profile {
             api::stream_info(context, stream),
             api::consumer_info(context, stream, consumer)
         );
-        let Ok(saved) = about_stream.and_then(|it| api::read(&json!([it, about_consumer?]))) else {
+        let replies = about_stream.and_then(|it| Ok(json!([it, about_consumer?])));
+        let Some(saved) = replies.ok().and_then(|replies| api::read(&replies).ok()) else {
             return Vec::new();
         };
         let state = saved.streams.first().and_then(|stream| stream.counters).unwrap_or_default();
@@ -114,7 +115,7 @@ impl Profile {
                 let seq = state.first_seq.max(1)
                     + span.saturating_mul(step) / u64::from(PAYLOADS_MEASURED - 1);
                 let request = json!({ "seq": seq, "next_by_subj": filters.next().unwrap_or(">") });
-                if let Ok(reply) = api::request(context, &subject, request).await {
+                if let Ok(reply) = ackwise_api::ask(context, &subject, &request).await {
                     let base64 = reply["message"]["data"].as_str().unwrap_or_default();
                     let size = base64.trim_end_matches('=').len() as u64 * 3 / 4;
                     sizes.insert(reply["message"]["seq"].as_u64(), size);

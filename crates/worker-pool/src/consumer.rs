@@ -1,8 +1,8 @@
 //! Reading, checking and creating the consumer.
 
-use crate::{ConsumerConfig, Error};
+use crate::{ApiError, ConsumerConfig, Error};
+use ackwise_api::{ErrorCode, ask, check_name, retrying};
 use ackwise_delivery::{ConsumerSettings, MAX_ATTEMPTS_METADATA_KEY, Policy, PullLimits};
-use ackwise_dlq::check_name;
 use async_nats::jetstream::Context;
 use async_nats::jetstream::consumer::{AckPolicy, Config, Info};
 use jiff::{SignedDuration, Timestamp};
@@ -10,12 +10,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::fmt;
 use std::time::{Duration, Instant};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-const CLUSTER_UNAVAILABLE: u64 = 10008;
-const NO_CONSUMER: u64 = 10014;
-const NO_STREAM: u64 = 10059;
-const CONSUMER_EXISTS: u64 = 10148;
 /// For a context that has no timeout of its own.
 const LONGEST_REQUEST: Duration = Duration::from_secs(60);
 /// The server's timer does not tell shorter deadlines apart.
@@ -66,20 +62,12 @@ impl Address {
     }
 
     pub(crate) async fn read(&self) -> Result<Reading, Error> {
-        self.request(&format!("CONSUMER.INFO.{}.{}", self.stream, self.consumer), &json!({})).await
+        self.ask_for_info().await.map_err(|error| self.explain(error))
     }
 
     /// Reads the consumer, trying again while a cluster elects a leader.
     pub(crate) async fn read_patiently(&self) -> Result<Reading, Error> {
-        for pause in [100, 400, 1500].map(Duration::from_millis) {
-            match self.read().await {
-                Err(Error::NoAnswer { .. } | Error::Refused { code: CLUSTER_UNAVAILABLE, .. }) => {
-                    sleep(pause).await;
-                }
-                answer => return answer,
-            }
-        }
-        self.read().await
+        retrying(|| self.ask_for_info()).await.map_err(|error| self.explain(error))
     }
 
     /// Creates the consumer, or reads the one that another process has just created.
@@ -109,40 +97,41 @@ impl Address {
         let request = format!("CONSUMER.DURABLE.CREATE.{stream}.{consumer}");
         let body = json!({ "stream_name": stream, "config": config, "action": "create" });
         match self.request(&request, &body).await {
-            Err(Error::Refused { code: CONSUMER_EXISTS, .. } | Error::NoAnswer { .. }) => {
-                self.read_patiently().await
-            }
-            created => created,
+            Err(
+                ApiError::Refused { code: ErrorCode::CONSUMER_ALREADY_EXISTS, .. }
+                | ApiError::NoAnswer { .. },
+            ) => self.read_patiently().await,
+            created => created.map_err(|error| self.explain(error)),
         }
     }
 
-    async fn request(&self, request: &str, body: &Value) -> Result<Reading, Error> {
+    async fn ask_for_info(&self) -> Result<Reading, ApiError> {
+        self.request(&format!("CONSUMER.INFO.{}.{}", self.stream, self.consumer), &json!({})).await
+    }
+
+    async fn request(&self, request: &str, body: &Value) -> Result<Reading, ApiError> {
         let asked = Instant::now();
-        let answer = timeout(LONGEST_REQUEST, self.context.request(request.to_owned(), body)).await;
+        let answer = timeout(LONGEST_REQUEST, ask(&self.context, request, body)).await;
         let answered = Instant::now();
-        let answer: Value = answer
-            .map_err(|cause| Error::no_answer(request, cause))?
-            .map_err(|cause| Error::no_answer(request, cause))?;
-        let Some(error) = answer.get("error") else {
-            let time = |pointer| answer.pointer(pointer)?.as_str()?.parse().ok();
-            return Ok(Reading {
-                info: Info::deserialize(&answer).map_err(|e| Error::no_answer(request, e))?,
-                server_time: time("/ts"),
-                last_delivery: time("/delivered/last_active"),
-                asked,
-                answered,
-            });
-        };
-        let (stream, consumer) = (self.stream.clone(), self.consumer.clone());
-        Err(match error["err_code"].as_u64().unwrap_or_default() {
-            NO_STREAM => Error::NoStream(stream),
-            NO_CONSUMER => Error::NoConsumer { stream, consumer },
-            code => Error::Refused {
-                request: request.to_owned(),
-                code,
-                description: error["description"].as_str().unwrap_or_default().to_owned(),
-            },
+        let answer = answer.map_err(|cause| ApiError::no_answer(request, cause))??;
+        let time = |pointer| answer.pointer(pointer)?.as_str()?.parse().ok();
+        Ok(Reading {
+            info: Info::deserialize(&answer)
+                .map_err(|cause| ApiError::no_answer(request, cause))?,
+            server_time: time("/ts"),
+            last_delivery: time("/delivered/last_active"),
+            asked,
+            answered,
         })
+    }
+
+    fn explain(&self, error: ApiError) -> Error {
+        let (stream, consumer) = (self.stream.clone(), self.consumer.clone());
+        match error.code() {
+            Some(ErrorCode::STREAM_NOT_FOUND) => Error::NoStream(stream),
+            Some(ErrorCode::CONSUMER_NOT_FOUND) => Error::NoConsumer { stream, consumer },
+            _ => error.into(),
+        }
     }
 }
 

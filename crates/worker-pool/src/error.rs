@@ -1,6 +1,6 @@
 //! Why a pool could not start, or had to stop.
 
-use crate::Difference;
+use crate::{ApiError, Difference};
 
 /// A pool could not start, or had to stop. No message is lost: the server keeps what is unsettled.
 #[derive(Debug, thiserror::Error)]
@@ -44,24 +44,9 @@ pub enum Error {
         /// The first setting that selects other messages.
         difference: Difference,
     },
-    /// The server answered a request with an error.
-    #[error("the server refused {request}: {description} (error {code})")]
-    Refused {
-        /// The API subject, without its prefix.
-        request: String,
-        /// JetStream's `err_code`.
-        code: u64,
-        /// The server's own words.
-        description: String,
-    },
-    /// A request got no usable answer: no connection, no JetStream, no leader or no permission.
-    #[error("{request} failed: {cause}")]
-    NoAnswer {
-        /// What was asked.
-        request: String,
-        /// What the client reported.
-        cause: String,
-    },
+    /// A request was refused, or got no answer.
+    #[error(transparent)]
+    Api(#[from] ApiError),
     /// The dead-letter stream could not be opened.
     #[error(transparent)]
     DeadLetters(#[from] ackwise_dlq::Error),
@@ -71,10 +56,4 @@ pub enum Error {
     /// The pool has stopped, but the server did not confirm its last replies.
     #[error("the server did not confirm the last acks, so their messages may be delivered again")]
     Unconfirmed,
-}
-
-impl Error {
-    pub(crate) fn no_answer(request: &str, cause: impl ToString) -> Self {
-        Self::NoAnswer { request: request.to_owned(), cause: cause.to_string() }
-    }
 }

@@ -43,6 +43,7 @@ mod runner;
 mod signal;
 mod slots;
 
+pub use ackwise_api::Error as ApiError;
 pub use ackwise_delivery::{ConsumerSettings, Ending, OnFailure, ParkReason, Policy, Prefetch};
 pub use async_nats::jetstream::consumer::pull::Config as ConsumerConfig;
 pub use builder::Builder;

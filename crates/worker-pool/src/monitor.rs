@@ -3,7 +3,7 @@
 use crate::clock::ServerClock;
 use crate::consumer::{Address, Reading};
 use crate::slots::State;
-use crate::{Builder, Error};
+use crate::{ApiError, Builder, Error};
 use ackwise_delivery::ConsumerSettings;
 use ackwise_dlq::DeadLetters;
 use async_nats::Client;
@@ -163,7 +163,7 @@ impl Monitor {
         answer: Result<Reading, Error>,
         state: &mut State,
     ) -> Result<(), Error> {
-        let is_answered = !matches!(answer, Err(Error::NoAnswer { .. }));
+        let is_answered = !matches!(answer, Err(Error::Api(ApiError::NoAnswer { .. })));
         if is_answered && self.is_connected && std::mem::take(&mut self.awaits_answer) {
             state.worker.handle_connected(state.now);
         }

@@ -2,7 +2,7 @@
 
 use crate::store::Store;
 use crate::stored::Which;
-use crate::{Checkpoint, Error};
+use crate::{ApiError, Checkpoint, Error};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -44,18 +44,19 @@ impl Store {
     }
 
     async fn purge(&self, which: Value) -> Result<(), Error> {
-        self.api.call::<IgnoredAny>(&format!("STREAM.PURGE.{}", self.name), &which).await.map(drop)
+        self.api.call::<IgnoredAny>(&format!("STREAM.PURGE.{}", self.name), &which).await?;
+        Ok(())
     }
 
     async fn delete(&self, id: u64) -> Result<(), Error> {
         let request = format!("STREAM.MSG.DELETE.{}", self.name);
         match self.api.call::<IgnoredAny>(&request, &json!({ "seq": id, "no_erase": true })).await {
             // Someone else may have been quicker, which servers report in several ways.
-            Err(error @ Error::Refused { .. }) => {
+            Err(error @ ApiError::Refused { .. }) => {
                 let kept = self.api.get(&self.name, Which::At { seq: id }).await?;
-                kept.map_or(Ok(()), |_| Err(error))
+                kept.map_or(Ok(()), |_| Err(error.into()))
             }
-            other => other.map(drop),
+            other => Ok(other.map(drop)?),
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Where a replayed message goes, who receives it, and what it looks like.
 
 use crate::api::{ConsumerInfo, StreamConfig};
-use crate::filter::subject_matches;
 use crate::header_text::to_header;
 use crate::park::MOST_HEADER_BYTES;
 use crate::store::Store;
 use crate::{Entry, Error, Via, scan};
+use ackwise_api::covers;
 use ackwise_publisher::Message;
 use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::jetstream::stream::RetentionPolicy;
@@ -111,7 +111,7 @@ impl<'a> Destination<'a> {
 
     fn receivers(&self, subject: &str) -> impl Iterator<Item = &str> {
         let receives = move |consumer: &&ConsumerInfo| {
-            consumer.config.filters().iter().any(|filter| subject_matches(filter, subject))
+            consumer.config.filters().iter().any(|filter| covers(filter, subject))
         };
         self.consumers.iter().filter(receives).map(|consumer| consumer.name.as_str())
     }
@@ -128,7 +128,7 @@ impl<'a> Destination<'a> {
     pub(super) fn obstacle(&self, entry: &Entry) -> Option<String> {
         let (StreamConfig { name, subjects, retention, .. }, subject) =
             (&self.stream, self.subject_of(entry));
-        if !subjects.iter().any(|pattern| subject_matches(pattern, subject)) {
+        if !subjects.iter().any(|pattern| covers(pattern, subject)) {
             return Some(format!("{name} does not store {subject}; replay it to another subject"));
         }
         // Such a stream confirms the message and drops it. After a rewrite, any filter may miss.

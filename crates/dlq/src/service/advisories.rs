@@ -4,7 +4,7 @@ use super::plan::{AdvisoryKind, Capture};
 use super::{Shared, Source, bulk};
 use crate::pull::{Pulled, Puller};
 use crate::stored::{StoredMessage, Which};
-use crate::{Error, Letter, Origin, Reason};
+use crate::{ApiError, Error, Letter, Origin, Reason};
 use ackwise_delivery::{AckSubject, Reply};
 use async_nats::{Message, StatusCode};
 use bytes::Bytes;
@@ -138,7 +138,7 @@ impl Follower<'_> {
         }
         self.largest.store(largest, Relaxed);
         match failure {
-            Some(error @ (Error::NotStored { .. } | Error::NoAnswer { .. }))
+            Some(error @ (Error::NotStored { .. } | Error::Api(ApiError::NoAnswer { .. })))
                 if !error.is_refused_write() =>
             {
                 return Err(error);

@@ -1,9 +1,10 @@
 //! Decides, without changing anything, which streams the service reads and which it makes.
 
 use crate::api::{Api, StreamInfo};
-use crate::layout::{check_name, stream_name};
+use crate::layout::stream_name;
 use crate::store::check_keeps_entries;
 use crate::{Error, Options, StreamSettings};
+use ackwise_api::check_name;
 use async_nats::jetstream::Context;
 use async_nats::jetstream::stream::RetentionPolicy;
 use serde::Serialize;

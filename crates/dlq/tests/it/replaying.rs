@@ -1,7 +1,7 @@
 //! Replay: what is published, what is refused, and what is kept.
 
 use crate::support::{DLQ, Rig, awaited, entries, go_on, ids, letter, replay_all};
-use ackwise_dlq::{Error, Filter, Job, Letter, Replay, Report};
+use ackwise_dlq::{ApiError, Error, Filter, Job, Letter, Replay, Report};
 use futures_util::FutureExt;
 use serde_json::json;
 use std::ops::ControlFlow;
@@ -82,7 +82,10 @@ async fn copies_stored_by_a_replay_that_removed_nothing_are_not_stored_again() {
     // A sealed stream refuses removals, which leaves things as a crash between the two steps does.
     rig.edit(DLQ, json!({ "sealed": true })).await;
     for _ in 0..2 {
-        assert!(matches!(replay_all(&dead_letters).await, Err(Error::Refused { .. })));
+        assert!(matches!(
+            replay_all(&dead_letters).await,
+            Err(Error::Api(ApiError::Refused { .. }))
+        ));
         assert_eq!((rig.count("ORDERS").await, rig.count(DLQ).await), (5, 5));
     }
 }

@@ -30,7 +30,7 @@ pub(super) async fn start(
     dead_letters: &DeadLetters,
 ) -> Result<impl Future<Output = Error> + Send + use<>, Error> {
     let (drill, names, context) = (stage.drill, &stage.names, stage.context);
-    let failed = |cause: ackwise_worker_pool::Error| Error::request("the built-in worker", cause);
+    let failed = |cause: ackwise_worker_pool::Error| Error::failed("the built-in worker", cause);
     let options = GuardOptions { bucket: names.bucket.clone(), ..GuardOptions::default() };
     let guard = match drill.guard {
         true => Some(
@@ -60,7 +60,7 @@ pub(super) async fn start(
     let running =
         pool.bind().await.map_err(failed)?.run(move |job| Arc::clone(&worker).handle(job));
     Ok(async move {
-        running.await.map_or_else(failed, |_| Error::request("the built-in worker", "it stopped"))
+        running.await.map_or_else(failed, |_| Error::failed("the built-in worker", "it stopped"))
     })
 }
 

@@ -88,7 +88,7 @@ impl OwnWorker {
             tokio::select! {
                 error = tap => error.into(),
                 status = process.ended() => status.map_or_else(|error| error, |status| {
-                    Error::request("the worker", format!("it ended ({status}); see {}", path.display()))
+                    Error::failed("the worker", format!("it ended ({status}); see {}", path.display()))
                 }),
             }
         })
@@ -100,7 +100,7 @@ impl OwnWorker {
         let mut process = spawn(command.env("ACKWISE_KEY", key).stdout(printed.try_clone()?))?;
         let status = timeout(LONGEST_COUNT, process.ended()).await;
         let status =
-            status.map_err(|_| Error::request("counting effects", "it took over a minute"))??;
+            status.map_err(|_| Error::failed("counting effects", "it took over a minute"))??;
         printed.rewind()?;
         let text = ackwise_snapshot::text::read(printed, 1)?;
         // With no effects yet, `grep -c` fails, and prints nothing if its file is not there. A broken

@@ -123,7 +123,7 @@ async fn send(stage: &mut Stage<'_>, label: &str, timing: Timing) -> Result<Fate
     if !stage.until(PATIENCE, async |_| Ok(has(Event::Delivered))).await? {
         let cause = "it took no message in a minute; it must connect to $NATS_URL and pull from \
                      $ACKWISE_CONSUMER on $ACKWISE_STREAM";
-        return Err(Error::request("the worker", cause));
+        return Err(Error::failed("the worker", cause));
     }
     let patience = PATIENCE + stage.drill.hold;
     if timing != Timing::Prompt {
@@ -188,7 +188,7 @@ async fn poison(stage: &mut Stage<'_>, service: &Service) -> Result<(bool, Strin
     let has_arrived =
         async |stage: &Stage<'_>| Ok(advisory(stage, service, sequence).await.is_some());
     stage.until(if is_acked { Duration::ZERO } else { PATIENCE }, has_arrived).await?;
-    let failed = |cause: ackwise_dlq::Error| Error::request("reading the dead letters", cause);
+    let failed = |cause: ackwise_dlq::Error| Error::failed("reading the dead letters", cause);
     service.caught_up(PATIENCE).await.map_err(failed)?;
     let entries = service.dead_letters().entries(Payloads::Read);
     let mut entries: Vec<Entry> = entries.try_collect().await.map_err(failed)?;

@@ -2,9 +2,9 @@
 
 use super::receipts::{Event, Receipts};
 use super::{Drill, builtin};
-use crate::evidence::covers;
 use crate::live::{Look, api};
 use crate::{Error, Folder, Scope};
+use ackwise_api::{ErrorCode, absent_on, ask, covers};
 use ackwise_delivery::ConsumerSettings;
 use ackwise_dlq::{Options, Plan, Service, ServiceOptions};
 use ackwise_snapshot::ConsumerCounters;
@@ -39,8 +39,8 @@ pub(super) struct Stage<'a> {
 
 impl Names {
     /// Names that nobody else has or, for the user's worker, those that it expects.
-    fn new(drill: &Drill, context: &Context) -> Result<Self, Error> {
-        let id: String = context.client().new_inbox().rsplit('.').take(1).collect();
+    fn new(drill: &Drill) -> Result<Self, Error> {
+        let id = nuid::next().to_string();
         let original = drill.original.as_ref().filter(|_| drill.worker.is_some());
         let filters =
             original.and_then(|it| it.config.as_ref()).map(|it| it.filter_subjects.clone());
@@ -72,7 +72,7 @@ impl<'a> Stage<'a> {
         context: &'a Context,
         folder: &'a Folder,
     ) -> Result<Self, Error> {
-        let (names, receipts) = (Names::new(drill, context)?, Receipts::default());
+        let (names, receipts) = (Names::new(drill)?, Receipts::default());
         Ok(Self {
             drill,
             context,
@@ -87,7 +87,7 @@ impl<'a> Stage<'a> {
     /// Makes the stream and the consumer, and starts the advisory service.
     pub(super) async fn build(&mut self) -> Result<Service, Error> {
         let (context, Names { stream, consumer, .. }) = (self.context, &self.names);
-        let failed = |cause: ackwise_dlq::Error| Error::request("the advisory service", cause);
+        let failed = |cause: ackwise_dlq::Error| Error::failed("the advisory service", cause);
         let captures = ackwise_dlq::captures(context, stream, consumer).await.map_err(failed)?;
         if let Some(theirs) = captures.iter().find_map(|capture| capture.stream.as_ref()) {
             return Err(Error::Invalid(format!(
@@ -95,7 +95,9 @@ impl<'a> Stage<'a> {
                  act on them; drill on a throwaway server"
             )));
         }
-        if api::stream_info(context, stream).await.is_ok() {
+        if absent_on(ErrorCode::STREAM_NOT_FOUND, api::stream_info(context, stream).await)?
+            .is_some()
+        {
             return Err(Error::Invalid(format!(
                 "stream {stream} exists, and the drill needs its own"
             )));
@@ -104,7 +106,7 @@ impl<'a> Stage<'a> {
         let retention = original.map(|stream| stream.retention).unwrap_or_default();
         let config = json!({ "name": stream, "subjects": self.names.subjects, "retention": retention.name() });
         self.streams.extend([stream.clone(), format!("KV_{}", self.names.bucket)]);
-        api::request(context, &format!("STREAM.CREATE.{stream}"), config).await?;
+        ask(context, &format!("STREAM.CREATE.{stream}"), &config).await?;
         self.configure(&self.drill.settings).await?;
 
         let streams = Options { max_bytes: None, ..Options::default() };
@@ -154,7 +156,8 @@ impl<'a> Stage<'a> {
         }
         let request = json!({ "stream_name": stream, "config": config });
         let subject = format!("CONSUMER.DURABLE.CREATE.{stream}.{consumer}");
-        api::request(self.context, &subject, request).await.map(drop)
+        ask(self.context, &subject, &request).await?;
+        Ok(())
     }
 
     /// Keeps a snapshot under this name, and gives the settings that the server has.
@@ -162,14 +165,14 @@ impl<'a> Stage<'a> {
         let scope = Scope::Consumer(&self.names.stream, &self.names.consumer);
         let replies = Look::take(self.context, scope).await.replies();
         self.folder.write_json(name, &replies)?;
-        api::read(&replies)?.settings(None).map_err(|cause| Error::request("reading back", cause))
+        api::read(&replies)?.settings(None).map_err(|cause| Error::failed("reading back", cause))
     }
 
     pub(super) async fn counters(&self) -> Result<ConsumerCounters, Error> {
         let info =
             api::consumer_info(self.context, &self.names.stream, &self.names.consumer).await?;
         let counters = api::read(&info)?.consumers.first().and_then(|it| it.counters.complete());
-        counters.ok_or_else(|| Error::request("reading the consumer", "it has no counters"))
+        counters.ok_or_else(|| Error::failed("reading the consumer", "it has no counters"))
     }
 
     /// The sequence that the next message will get.
@@ -193,7 +196,7 @@ impl<'a> Stage<'a> {
         let stored = async {
             self.context.publish_with_headers(subject, headers, payload.into()).await?.await
         };
-        Ok(stored.await.map_err(|cause| Error::request("publishing", cause))?.sequence)
+        Ok(stored.await.map_err(|cause| Error::failed("publishing", cause))?.sequence)
     }
 
     /// A count that rises by one with each side effect for this key.
@@ -213,7 +216,7 @@ impl<'a> Stage<'a> {
         let started = Instant::now();
         while !holds(self).await? {
             if let Some(ended) = self.worker.try_join_next() {
-                return Err(ended.unwrap_or_else(|panic| Error::request("the worker", panic)));
+                return Err(ended.unwrap_or_else(|panic| Error::failed("the worker", panic)));
             }
             if started.elapsed() > limit {
                 return Ok(false);
@@ -231,11 +234,10 @@ impl<'a> Stage<'a> {
     pub(super) async fn clear(mut self) -> Result<(), Error> {
         self.worker.shutdown().await;
         let delete = async |stream: &String| {
-            let deleted =
-                api::request(self.context, &format!("STREAM.DELETE.{stream}"), json!({})).await;
-            deleted.err().filter(|error| !error.to_string().ends_with("stream not found"))
+            let deleted = ask(self.context, &format!("STREAM.DELETE.{stream}"), &json!({})).await;
+            deleted.err().filter(|error| !error.is_not_found())
         };
         let errors = futures_util::future::join_all(self.streams.iter().map(delete)).await;
-        errors.into_iter().flatten().next().map_or(Ok(()), Err)
+        errors.into_iter().flatten().next().map_or(Ok(()), |error| Err(error.into()))
     }
 }

@@ -44,7 +44,7 @@ impl<'a> Listener<'a> {
             format!("$JS.ACK.*.*.{stream}.{consumer}.>"),
             format!("$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.{stream}.{consumer}"),
         ];
-        let failed = |cause: String| Error::request("subscribing to acks", cause);
+        let failed = |cause: String| Error::failed("subscribing to acks", cause);
         let (client, mut subscriptions) = (context.client(), Vec::new());
         for subject in subjects {
             let mut one = client.subscribe(subject).await.map_err(|it| failed(it.to_string()))?;

@@ -6,6 +6,7 @@ mod listen;
 use crate::evidence::{Gap, Survey};
 use crate::rules::storage::{STRANDED_LISTED, settled_through};
 use crate::{Error, Evidence, Sample};
+use ackwise_api::{Listing, check_name};
 use ackwise_snapshot::{Retention, Saved};
 use async_nats::jetstream::Context;
 use futures_util::{StreamExt, stream};
@@ -31,18 +32,16 @@ pub enum Scope<'a> {
     Consumer(&'a str, &'a str),
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
     /// Refuses names that would address something else in a subject.
     pub fn check(self) -> Result<Self, Error> {
         let (stream, consumer) = self.names();
         for name in stream.into_iter().chain(consumer) {
-            ackwise_dlq::check_name(name).map_err(|error| Error::Invalid(error.to_string()))?;
+            check_name(name).map_err(|error| Error::Invalid(error.to_string()))?;
         }
         Ok(self)
     }
-}
 
-impl<'a> Scope<'a> {
     fn names(self) -> (Option<&'a str>, Option<&'a str>) {
         match self {
             Self::Account => (None, None),
@@ -174,7 +173,7 @@ impl Look {
                 look.add_consumers(context, &[stream.to_owned()]).await;
             }
             Scope::Account => match api::list(context, "STREAM.LIST", json!({}), "streams").await {
-                Ok((streams, missing)) => {
+                Ok(Listing { items: streams, missing }) => {
                     let used = streams.iter().filter(|it| it["state"]["consumer_count"] != 0);
                     let names = used.filter_map(stream_name).map(str::to_owned).chain(missing);
                     look.add_consumers(context, &names.collect::<Vec<_>>()).await;
@@ -194,7 +193,7 @@ impl Look {
         let mut lists = stream::iter(lists).buffered(REQUESTS_AT_ONCE);
         while let Some((stream, list)) = lists.next().await {
             match list {
-                Ok((consumers, missing)) => {
+                Ok(Listing { items: consumers, missing }) => {
                     self.consumers.extend(consumers);
                     let silent = |name: &String| gap(Some(stream), Some(name), "it did not answer");
                     self.gaps.extend(missing.iter().map(silent));
@@ -217,7 +216,7 @@ impl Look {
             api::stream_info(context, &dead_letters)
         );
         self.streams.extend(dead_letters);
-        let Ok((captures, missing)) = captures else { return false };
+        let Ok(Listing { items: captures, missing }) = captures else { return false };
         let known: HashSet<_> =
             self.streams.iter().filter_map(stream_name).map(str::to_owned).collect();
         let is_new = |info: &Value| stream_name(info).is_some_and(|name| !known.contains(name));

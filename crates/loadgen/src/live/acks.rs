@@ -1,10 +1,10 @@
 //! Watches the acks of external workers, which is all that they show.
 
-use super::api::round_trip;
 use super::error::{Doing, Error};
 use super::names::Names;
 use super::site::Route;
 use super::tape::Tape;
+use ackwise_api::round_trip;
 use ackwise_delivery::{AckSubject, Reply};
 use ackwise_experiment::Nanos;
 use ackwise_experiment::record::Recorder;

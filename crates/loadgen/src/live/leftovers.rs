@@ -1,8 +1,8 @@
 //! What runs keep on a server: finding it, and removing it.
 
-use super::api;
 use super::error::{Doing, Error};
 use super::names::{Names, STREAM_PREFIX};
+use ackwise_api as api;
 use async_nats::RequestErrorKind;
 use async_nats::jetstream::Context;
 use futures_util::StreamExt;
@@ -29,7 +29,7 @@ pub struct Leftover {
 impl Leftover {
     /// Lists the runs that have streams in this account. Changes nothing.
     pub async fn list(context: &Context) -> Result<Vec<Self>, Error> {
-        let all = api::names(context, "STREAM.NAMES", json!({}), "streams").await?;
+        let all = api::streams_on(context, None).await.doing("list the server's streams")?;
         let ids: BTreeSet<&str> =
             all.iter().filter_map(|name| name.strip_prefix(STREAM_PREFIX)).collect();
         let mut found = Vec::new();
@@ -39,11 +39,12 @@ impl Leftover {
                 Self { run: id.to_owned(), streams: Vec::new(), bytes: 0, running: false };
             let mut is_ours = false;
             for stream in streams_of(&names).into_iter().filter(|stream| all.contains(stream)) {
-                let info =
-                    match api::call(context, &format!("STREAM.INFO.{stream}"), &json!({})).await {
-                        Err(error) if error.is_not_found() => continue,
-                        other => other.doing("read a stream")?,
-                    };
+                let info = match api::insist(context, &format!("STREAM.INFO.{stream}"), &json!({}))
+                    .await
+                {
+                    Err(error) if error.is_not_found() => continue,
+                    other => other.doing("read a stream")?,
+                };
                 is_ours |= stream == names.stream && info["config"]["description"] == DESCRIPTION;
                 leftover.bytes += info["state"]["bytes"].as_u64().unwrap_or_default();
                 leftover.streams.push(stream);
@@ -77,13 +78,21 @@ pub(super) async fn remove(context: &Context, names: &Names) -> Result<(), Error
     let captures = ackwise_dlq::captures(context, &names.stream, &names.consumer).await;
     for capture in captures.doing("remove the run's streams")? {
         if let Some(theirs) = capture.stream.filter(|stream| !streams.contains(stream)) {
-            api::delete(context, &format!("CONSUMER.DELETE.{theirs}.{}", capture.reader)).await?;
+            delete(context, &format!("CONSUMER.DELETE.{theirs}.{}", capture.reader)).await?;
         }
     }
     for stream in streams {
-        api::delete(context, &format!("STREAM.DELETE.{stream}")).await?;
+        delete(context, &format!("STREAM.DELETE.{stream}")).await?;
     }
     Ok(())
+}
+
+/// Deletes a stream or a consumer, unless it is gone already.
+async fn delete(context: &Context, request: &str) -> Result<(), Error> {
+    match api::insist(context, request, &json!({})).await {
+        Err(error) if error.is_not_found() => Ok(()),
+        other => other.map(drop).doing("remove the run's streams"),
+    }
 }
 
 /// Tells [`Leftover::list`] that the run goes on, for as long as the handle is kept.
@@ -113,7 +122,9 @@ pub(super) async fn capturing_streams(
     let subjects = of_consumer.map(|kind| format!("CONSUMER.{kind}.{stream}.{consumer}"));
     let mut found = BTreeSet::new();
     for subject in subjects.into_iter().chain([format!("STREAM.CREATED.{stream}"), "API".into()]) {
-        found.extend(api::streams_on(context, &format!("$JS.EVENT.ADVISORY.{subject}")).await?);
+        let streams =
+            api::streams_on(context, Some(&format!("$JS.EVENT.ADVISORY.{subject}"))).await;
+        found.extend(streams.doing("list the server's streams")?);
     }
     Ok(found.into_iter().collect())
 }

@@ -3,7 +3,6 @@
 //! Every call blocks and brings its own threads, so use it outside an async runtime.
 
 mod acks;
-mod api;
 mod checks;
 mod clock;
 mod crew;

@@ -4,7 +4,8 @@ use super::clock::Clock;
 use super::error::{Doing, Error};
 use super::names::Names;
 use super::site::Site;
-use super::{api, checks, leftovers};
+use super::{checks, leftovers};
+use ackwise_api as api;
 use ackwise_delivery::{ConsumerSettings, MAX_ATTEMPTS_METADATA_KEY};
 use ackwise_dlq::{Service, ServiceOptions};
 use ackwise_experiment::nanos;
@@ -38,7 +39,7 @@ impl<'a> Queue<'a> {
     pub(super) fn new(site: &'a Site, scenario: &'a Scenario) -> Self {
         let context = &site.control;
         let names = match site.is_own() {
-            true => Names::unique(unique_id(context)),
+            true => Names::unique(nuid::next().to_string()),
             false => Names::pinned(scenario),
         };
         Self { context, names, scenario, is_own: site.is_own() }
@@ -70,7 +71,7 @@ impl<'a> Queue<'a> {
             (format!("STREAM.CREATE.{}", self.names.stream), self.stream_config(clock));
         let asked = Timestamp::now();
         let reply =
-            api::call(self.context, &subject, &config).await.doing("create the run's stream")?;
+            api::insist(self.context, &subject, &config).await.doing("create the run's stream")?;
         let created = reply["created"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
         Ok(created.map_or(SignedDuration::ZERO, |created| {
             created.duration_since(created.max(asked).min(Timestamp::now()))
@@ -82,7 +83,9 @@ impl<'a> Queue<'a> {
         let mut config = self.stream_config(clock);
         if std::mem::replace(&mut config["max_age"], 0.into()) != 0 {
             let subject = format!("STREAM.UPDATE.{}", self.names.stream);
-            api::call(self.context, &subject, &config).await.doing("lift the stream's max_age")?;
+            api::insist(self.context, &subject, &config)
+                .await
+                .doing("lift the stream's max_age")?;
         }
         Ok(())
     }
@@ -133,7 +136,7 @@ impl<'a> Queue<'a> {
         }
         let subject = format!("CONSUMER.DURABLE.CREATE.{stream}.{consumer}");
         let request = json!({ "stream_name": stream, "config": config });
-        api::call(self.context, &subject, &request)
+        api::insist(self.context, &subject, &request)
             .await
             .map(drop)
             .doing("create the run's consumer")
@@ -192,9 +195,4 @@ impl<'a> Queue<'a> {
         };
         tokio::time::timeout(30 * ASK_AGAIN, asking).await.doing("reach the consumer's leader")?
     }
-}
-
-/// The random token that ends a new inbox.
-fn unique_id(context: &Context) -> String {
-    context.client().new_inbox().rsplit('.').next().unwrap_or_default().to_owned()
 }

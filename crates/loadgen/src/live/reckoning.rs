@@ -1,11 +1,11 @@
 //! Checks the record of a run against the server's streams and counters.
 
-use super::api;
 use super::error::{Doing, Error};
 use super::messages::number_of;
 use super::queue::{ConsumerView, Queue};
 use super::tape::Tape;
 use super::watch::COUNTERS_SETTLE;
+use ackwise_api as api;
 use ackwise_dlq::{Payloads, Service};
 use ackwise_experiment::Nanos;
 use ackwise_experiment::record::Closing;
@@ -111,7 +111,7 @@ impl Auditor<'_> {
         let subject = format!("STREAM.INFO.{}", names.stream);
         let ask = async |list_gaps: bool| {
             let reply =
-                api::call(context, &subject, &json!({ "deleted_details": list_gaps })).await;
+                api::insist(context, &subject, &json!({ "deleted_details": list_gaps })).await;
             let reply = reply.doing("read the run's stream")?;
             let state = StreamCounters::from_reply(reply.to_string().as_bytes());
             Ok::<_, Error>((state.doing("read the run's stream")?, reply))
@@ -133,7 +133,8 @@ impl Auditor<'_> {
         }
         let get = format!("STREAM.MSG.GET.{}", names.stream);
         let fetch =
-            async |sequence: u64| match api::call(context, &get, &json!({ "seq": sequence })).await
+            async |sequence: u64| match api::insist(context, &get, &json!({ "seq": sequence }))
+                .await
             {
                 Err(error) if error.is_not_found() => Ok(Some(sequence)),
                 other => other.map(|_| None).doing("look for an unfinished message"),

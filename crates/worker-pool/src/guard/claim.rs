@@ -29,7 +29,8 @@ struct Rival {
 }
 
 impl<'a> Claim<'a> {
-    pub(super) fn new(store: &'a Store, name: String, holder: String, lease: Duration) -> Self {
+    pub(super) fn new(store: &'a Store, name: String, lease: Duration) -> Self {
+        let holder = nuid::next().to_string();
         let running = Record::Running { holder, lease_ms: lease.as_millis() as u64 };
         Self { store, name, running, lease, revision: 0, renewed: Instant::now() }
     }

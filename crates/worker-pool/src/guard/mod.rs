@@ -3,9 +3,8 @@
 mod claim;
 mod record;
 
-use crate::{Error, Failure};
+use crate::{ApiError, Error, Failure};
 use ackwise_text::printable;
-use async_nats::Client;
 use async_nats::jetstream::{Context, kv, stream};
 use claim::Claim;
 use futures_util::FutureExt;
@@ -59,7 +58,6 @@ pub enum Guarded {
 #[derive(Clone, Debug)]
 pub struct Guard {
     store: kv::Store,
-    client: Client,
     scope: String,
     lease: Duration,
 }
@@ -88,7 +86,7 @@ impl Guard {
         };
         check_memory(options, store.stream.cached_info().config.max_age)?;
         let scope = format!("{}.{}.", token(stream), token(consumer));
-        Ok(Self { store, client: jetstream.client(), scope, lease: *lease })
+        Ok(Self { store, scope, lease: *lease })
     }
 
     /// Runs `effect` unless it has succeeded for this key before.
@@ -102,7 +100,7 @@ impl Guard {
         effect: impl Future<Output = Result<(), Failure>>,
     ) -> Result<Guarded, Failure> {
         let name = self.scope.clone() + &token(key);
-        let mut claim = Claim::new(&self.store, name, self.holder(), self.lease);
+        let mut claim = Claim::new(&self.store, name, self.lease);
         let is_ours = claim.acquire().await.map_err(|cause| {
             format!("the key could not be claimed in bucket {}: {cause}", self.store.name)
         })?;
@@ -129,11 +127,6 @@ impl Guard {
         }
         Ok(Guarded::Ran)
     }
-
-    /// The random end of a new inbox.
-    fn holder(&self) -> String {
-        self.client.new_inbox().rsplit('.').take(1).collect()
-    }
 }
 
 fn check_memory(options: &GuardOptions, remembers_for: Duration) -> Result<(), Error> {
@@ -156,7 +149,7 @@ async fn create(
         Some(replicas) => replicas,
         None => {
             let source = jetstream.get_stream(stream).await;
-            source.map_err(|e| Error::no_answer(request, e))?.cached_info().config.num_replicas
+            source.map_err(|e| ApiError::no_answer(request, e))?.cached_info().config.num_replicas
         }
     };
     // The stream that `create_key_value` would make; that call cannot read a 2.9 server's account.
@@ -176,5 +169,5 @@ async fn create(
     // If this fails, another worker may have been first.
     let refusal = jetstream.create_stream(config).await.err().map(|cause| cause.to_string());
     let found = jetstream.get_key_value(&options.bucket).await;
-    found.map_err(|cause| Error::no_answer(request, refusal.unwrap_or(cause.to_string())))
+    Ok(found.map_err(|cause| ApiError::no_answer(request, refusal.unwrap_or(cause.to_string())))?)
 }
