@@ -13,5 +13,4 @@ mod results;
 mod run;
 mod searches;
 mod support;
-#[cfg(unix)]
 mod work;

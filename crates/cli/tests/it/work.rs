@@ -7,7 +7,8 @@ use async_nats::HeaderMap;
 use async_nats::jetstream::Context;
 use futures_util::TryStreamExt;
 use serde_json::{Value, json};
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 async fn server_with(payloads: &[&str]) -> (Sandbox, Context) {
     let server = testing::server();
@@ -119,6 +120,28 @@ async fn a_timeout_kills_the_command_with_all_that_it_started() {
     let output = tokio::time::timeout(crate::support::PATIENCE, output).await.unwrap().unwrap();
     assert!(output.status.success(), "{output:?}");
     assert!(letters(&js).await[0].error.as_ref().unwrap().contains("within 500ms"));
+}
+
+#[tokio::test]
+async fn running_commands_end_with_a_worker_that_is_killed() {
+    // What a command that succeeded left behind is no longer the worker's to end.
+    let leaves =
+        "(while [ -e server.conf ] && [ ! -e go ]; do sleep 0.05; done; touch kept) >&- 2>&- &";
+    let stays = "sleep 600 & echo started; wait";
+    let (server, js) = server_with(&[leaves, stays, stays]).await;
+    let (mut command, folder) =
+        (work(&server, "--create", r#"eval "$(cat)""#), server.dir().join("n1"));
+    let mut worker = command.current_dir(&folder).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(worker.stdout.take().unwrap()).lines();
+    assert_eq!(lines.by_ref().take(2).count(), 2);
+    until("the first ack", async || consumer(&js).await["num_ack_pending"] == 2).await;
+
+    worker.kill().and_then(|()| worker.wait()).unwrap();
+    // The pipe reaches its end only when every process that inherited it is gone.
+    let reader = std::thread::spawn(move || lines.count());
+    until("the commands to end", async || reader.is_finished()).await;
+    std::fs::write(folder.join("go"), "").unwrap();
+    until("what was left behind", async || folder.join("kept").exists()).await;
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! `ackwise work`.
 
 mod environment;
+mod process;
 mod program;
 
 use crate::connect::{ConnectArgs, Connection};

@@ -2,6 +2,7 @@
 
 use super::Args;
 use super::environment::Environment;
+use super::process::Watchdog;
 use ackwise_worker_pool::{Failure, Job};
 use anyhow::Context;
 use parking_lot::Mutex;
@@ -12,7 +13,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStderr, Command};
+use tokio::process::{ChildStderr, Command};
 
 /// Parts how a command ended from the last of what it printed.
 pub(super) const BEFORE_OUTPUT: &str = ", after: ";
@@ -26,6 +27,7 @@ pub(super) struct Program {
     arguments: Vec<OsString>,
     permanent_exits: Vec<u8>,
     stdout_is_ours: bool,
+    watchdog: Watchdog,
 }
 
 impl Program {
@@ -42,6 +44,7 @@ impl Program {
             arguments: arguments.to_vec(),
             permanent_exits: args.permanent_exit.clone(),
             stdout_is_ours: args.json,
+            watchdog: Watchdog::start()?,
         })
     }
 
@@ -51,15 +54,12 @@ impl Program {
         if self.stdout_is_ours {
             command.stdout(io::stderr());
         }
-        // Out of reach of the terminal's Ctrl-C, so that it gets its grace period.
-        #[cfg(unix)]
-        command.process_group(0);
         environment.apply(job, &mut command);
-        let mut process = Process(command.kill_on_drop(true).spawn().map_err(not_started)?);
+        let mut process = self.watchdog.spawn(&mut command).map_err(not_started)?;
 
         let tail = Arc::default();
-        let relay = tokio::spawn(relay(process.0.stderr.take(), Arc::clone(&tail)));
-        let stdin = process.0.stdin.take();
+        let relay = tokio::spawn(relay(process.child.stderr.take(), Arc::clone(&tail)));
+        let stdin = process.child.stdin.take();
         let feeding = async {
             if let Some(mut stdin) = stdin {
                 // A command is free to leave its input unread.
@@ -68,9 +68,10 @@ impl Program {
             std::future::pending().await
         };
         let status = tokio::select! {
-            status = process.0.wait() => status?,
+            status = process.child.wait() => status?,
             never = feeding => never,
         };
+        drop(process);
         let _ = tokio::time::timeout(LAST_OUTPUT, relay).await;
 
         let mut error = match status.code() {
@@ -109,19 +110,5 @@ async fn relay(from: Option<ChildStderr>, tail: Arc<Mutex<Vec<u8>>>) {
         }
         let _ = to.write_all(&buffer[..length]).await;
         let _ = to.flush().await;
-    }
-}
-
-/// A command that is killed, with all that it started, if its handler is cancelled.
-struct Process(Child);
-
-#[cfg(unix)]
-impl Drop for Process {
-    fn drop(&mut self) {
-        use rustix::process::{Pid, Signal, kill_process_group};
-        // There is an id only until the child is reaped, so it cannot be another's by now.
-        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-            let _ = kill_process_group(group, Signal::KILL);
-        }
     }
 }
