@@ -16,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct LiveArgs {
-    /// Never download a nats-server
-    #[arg(long, env = "ACKWISE_NO_DOWNLOAD", value_parser = clap::builder::FalseyValueParser::new(), help_heading = "Server")]
+    /// Never download a nats-server [env: ACKWISE_NO_DOWNLOAD]
+    #[arg(long, help_heading = "Server")]
     no_download: bool,
     /// With --server: go on though a stream of yours would store the run's advisories
     #[arg(long, help_heading = "Server")]

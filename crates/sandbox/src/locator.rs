@@ -22,6 +22,7 @@ pub struct Locator {
     cache: Option<PathBuf>,
     releases: String,
     downloads: bool,
+    environment_forbids: bool,
     notice: Box<dyn Fn(&str) + Send + Sync>,
 }
 
@@ -32,7 +33,7 @@ impl Default for Locator {
 }
 
 impl Locator {
-    /// Follows `NATS_SERVER_BIN` and `PATH`, and allows downloads.
+    /// Follows `NATS_SERVER_BIN` and `PATH`, and allows downloads unless `ACKWISE_NO_DOWNLOAD` is set.
     pub fn new() -> Self {
         Self {
             named: env::var_os("NATS_SERVER_BIN").filter(|path| !path.is_empty()).map(Into::into),
@@ -40,11 +41,14 @@ impl Locator {
             cache: None,
             releases: RELEASES.into(),
             downloads: true,
+            environment_forbids: env::var_os("ACKWISE_NO_DOWNLOAD").is_some_and(|value| {
+                !["", "0", "false"].iter().any(|no| value.eq_ignore_ascii_case(no))
+            }),
             notice: Box::new(|_| {}),
         }
     }
 
-    /// Allows or forbids downloads. A server obtained earlier is used either way.
+    /// With `false`, forbids downloads. A server obtained earlier is used either way.
     pub fn downloads(self, downloads: bool) -> Self {
         Self { downloads, ..self }
     }
@@ -56,7 +60,7 @@ impl Locator {
 
     /// Looks for the server, Go and apt in these folders alone, whatever the environment says.
     pub fn search_path(self, folders: impl Into<OsString>) -> Self {
-        Self { named: None, search_path: folders.into(), ..self }
+        Self { named: None, environment_forbids: false, search_path: folders.into(), ..self }
     }
 
     /// Keeps obtained servers here and not in the user's cache.
@@ -119,7 +123,7 @@ impl Locator {
         if let Some(binary) = cached() {
             return Ok(binary);
         }
-        if !self.downloads {
+        if !self.downloads || self.environment_forbids {
             let wanted = exactly.map_or(PROGRAM.into(), |version| format!("{PROGRAM} {version}"));
             return Err(Error::DownloadsForbidden(wanted));
         }

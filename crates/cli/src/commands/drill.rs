@@ -36,7 +36,7 @@ pub(crate) struct Args {
     /// Drill on a throwaway server, and use --server or --context only to read the consumer
     #[arg(long)]
     throwaway: bool,
-    /// Never download a nats-server
+    /// Never download a nats-server [env: ACKWISE_NO_DOWNLOAD]
     #[arg(long)]
     no_download: bool,
 

@@ -3,6 +3,7 @@ use crate::support::{Launch, ackwise};
 use ackwise_experiment::metric::Metric::*;
 use ackwise_experiment::scenario::Plan;
 use std::fs;
+use std::net::TcpListener;
 
 #[test]
 fn bad_input_is_refused_before_a_server_is_looked_for() {
@@ -22,9 +23,20 @@ fn bad_input_is_refused_before_a_server_is_looked_for() {
 #[test]
 fn a_missing_server_is_could_not_tell_and_no_download_is_kept_to() {
     let bench = Bench::new("seed = 1");
-    let mut command = bench.command("--no-download");
-    command.env_remove("NATS_SERVER_BIN").env("PATH", "").env("HOME", bench.folder.path());
-    command.env_remove("XDG_CACHE_HOME").exits(3).says("downloads are off");
+    let home = bench.folder.path();
+    // Were a download tried, it would get no further than this.
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = format!("http://{}", proxy.local_addr().unwrap());
+    for (arguments, variable) in [
+        ("run s.toml --no-download", "0"),
+        ("run s.toml", "1"),
+        ("drill", "1"),
+        ("publish orders.new --count 1", "1"),
+    ] {
+        let mut command = ackwise(arguments);
+        command.current_dir(home).env_clear().env("HOME", home).env("ALL_PROXY", &proxy);
+        command.env("ACKWISE_NO_DOWNLOAD", variable).exits(3).says("downloads are off");
+    }
 }
 
 #[test]
