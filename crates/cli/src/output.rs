@@ -1,29 +1,53 @@
 //! Answers go to standard output; progress and logs go to standard error.
 
+use ackwise_text::printable;
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::ops::ControlFlow;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-/// Prints an answer. A reader that has gone, such as `head`, is not an error.
+/// Prints an answer.
 pub(crate) fn answer(text: impl Display) -> io::Result<()> {
-    match writeln!(io::stdout().lock(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other,
-    }
+    unless_gone(writeln!(io::stdout().lock(), "{text}")).map(drop)
 }
 
 /// Prints an answer as one JSON document.
 pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
-    answer(serde_json::to_string_pretty(value)?)
+    answer(printable_json(serde_json::to_string_pretty(value)?))
 }
 
-/// Prints a line for the person watching.
+/// Prints text for the person watching. It can quote a file or a server, so it is made printable.
 pub(crate) fn note(text: impl Display) {
     // With standard error closed there is nowhere left to complain.
-    let _ = writeln!(io::stderr().lock(), "{text}");
+    let _ = writeln!(io::stderr().lock(), "{}", printable_lines(&text.to_string()));
+}
+
+/// A reader that has gone, such as `head`, is a reason to stop and not an error.
+pub(crate) fn unless_gone(written: io::Result<()>) -> io::Result<ControlFlow<()>> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
+        other => other.map(ControlFlow::Continue),
+    }
+}
+
+/// As [`printable`], but keeping lines apart.
+pub(crate) fn printable_lines(text: &str) -> String {
+    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}
+
+/// Escapes the control characters that JSON allows and terminals obey.
+pub(crate) fn printable_json(json: String) -> String {
+    if json.bytes().all(|byte| byte < 0x7f) {
+        return json;
+    }
+    let escape = |character: char| match character.to_string() {
+        plain if character == '\n' || printable(&plain) == plain => plain,
+        _ => format!("\\u{:04x}", character as u32),
+    };
+    json.chars().map(escape).collect()
 }
 
 /// Logs warnings, or the level in `ACKWISE_LOG`. The NATS client's logs stay off: they can hold credentials.

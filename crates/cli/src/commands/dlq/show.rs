@@ -67,7 +67,8 @@ fn show(args: &Args, entry: &Entry) -> Outcome {
         if stdout().is_terminal() {
             output::answer(readable(payload))?;
         } else {
-            let _ = view::unless_gone(stdout().write_all(payload).and_then(|()| stdout().flush()))?;
+            let _ =
+                output::unless_gone(stdout().write_all(payload).and_then(|()| stdout().flush()))?;
         }
     } else {
         output::answer(describe(entry))?;
@@ -114,7 +115,7 @@ fn describe(entry: &Entry) -> String {
 /// Text keeps its lines; anything else is shown as escaped bytes.
 fn readable(payload: &[u8]) -> String {
     match str::from_utf8(payload) {
-        Ok(text) => text.split('\n').map(printable).collect::<Vec<_>>().join("\n"),
+        Ok(text) => output::printable_lines(text),
         Err(_) => payload.escape_ascii().to_string(),
     }
 }

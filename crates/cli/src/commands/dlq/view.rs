@@ -1,5 +1,6 @@
 //! How entries are shown. All that they hold is untrusted text.
 
+use crate::output::{printable_json, unless_gone};
 use ackwise_dlq::Entry;
 use ackwise_text::printable;
 use jiff::Timestamp;
@@ -56,17 +57,9 @@ pub(super) fn headers(entry: &Entry) -> BTreeMap<&str, Vec<&str>> {
         .collect()
 }
 
-/// JSON on one line. It also escapes the control characters that JSON allows and terminals obey.
+/// JSON on one line.
 pub(super) fn json(value: &impl Serialize) -> io::Result<String> {
-    let json = serde_json::to_string(value)?;
-    if printable(&json).len() == json.len() {
-        return Ok(json);
-    }
-    let escape = |character: char| match character.to_string() {
-        plain if printable(&plain) == plain => plain,
-        _ => format!("\\u{:04x}", character as u32),
-    };
-    Ok(json.chars().map(escape).collect())
+    Ok(printable_json(serde_json::to_string(value)?))
 }
 
 /// At most `width` characters of `text`, safe for a terminal.
@@ -114,12 +107,5 @@ impl Listing {
             (Some(_), _) => "",
         };
         unless_gone(self.out.write_all(end.as_bytes()).and_then(|()| self.out.flush())).map(drop)
-    }
-}
-
-pub(super) fn unless_gone(written: io::Result<()>) -> io::Result<ControlFlow<()>> {
-    match written {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
-        other => other.map(ControlFlow::Continue),
     }
 }

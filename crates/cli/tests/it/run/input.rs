@@ -21,6 +21,19 @@ fn bad_input_is_refused_before_a_server_is_looked_for() {
 }
 
 #[test]
+fn control_characters_in_a_scenario_never_reach_the_terminal() {
+    let run = |scenario: &str, code| {
+        let bench = Bench::new(scenario);
+        ackwise("predict s.toml --json").current_dir(bench.folder.path()).exits(code)
+    };
+    let refused = run(r#"consumer.from = "\u001b[2J\u009b""#, 2);
+    assert!(!refused.says(r"\u{9b}").stderr.contains(['\x1b', '\u{9b}']), "{refused:?}");
+    let answered = run("load.duration = '1s'\ndescription = \"é\\u009b2J\\u202e\"", 0);
+    assert!(!answered.stdout.contains(['\u{9b}', '\u{202e}']));
+    assert_eq!(answered.json()["scenario"]["description"], "é\u{9b}2J\u{202e}");
+}
+
+#[test]
 fn a_missing_server_is_could_not_tell_and_no_download_is_kept_to() {
     let bench = Bench::new("seed = 1");
     let home = bench.folder.path();
