@@ -1,8 +1,9 @@
 //! The options by which `doctor`, `init` and `drill` get at a consumer.
 
 use crate::exit::Failure;
+use crate::values::positive;
 use ackwise_doctor::{Error, Evidence, Folder, Known};
-use ackwise_snapshot::{Saved, duration};
+use ackwise_snapshot::Saved;
 use anyhow::Context as _;
 use std::io;
 use std::path::PathBuf;
@@ -78,13 +79,6 @@ impl KnownArgs {
     pub(crate) fn interval(&self) -> Duration {
         self.interval.unwrap_or(INTERVAL)
     }
-}
-
-/// Reads a duration above zero.
-pub(crate) fn positive(text: &str) -> anyhow::Result<Duration> {
-    let parsed = duration::parse(text)?;
-    anyhow::ensure!(!parsed.is_zero(), "it must be more than zero");
-    Ok(parsed)
 }
 
 /// Gives the doctor's error its exit code.

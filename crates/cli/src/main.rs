@@ -10,6 +10,7 @@ mod manual;
 mod output;
 mod present;
 mod scenario;
+mod values;
 
 use clap::Parser;
 use std::process::ExitCode;

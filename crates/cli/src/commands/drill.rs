@@ -1,9 +1,10 @@
 //! `ackwise drill`: proof that a late ack repeats no side effect.
 
 use crate::connect::ConnectArgs;
-use crate::evidence::{SourceArgs, blame, positive};
+use crate::evidence::{SourceArgs, blame};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::output;
+use crate::values::positive;
 use ackwise_delivery::ConsumerSettings;
 use ackwise_doctor::drill::{Drill, OwnWorker};
 use ackwise_doctor::{Folder, Known, Observation, Profile, Scope};

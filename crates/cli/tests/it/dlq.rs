@@ -86,6 +86,10 @@ async fn serve_parks_exports_metrics_and_catches_up_after_a_kill() {
     plan.says("ACKWISE_DLQ_ORDERS (to be created)").says("replicas: 1, messages: 1000000");
     let plan = dlq(&server, "serve ORDERS shipping --dry-run --json --max-entries 5").exits(0);
     assert_eq!(plan.json()["dead_letters"]["max_messages"], 5);
+    let plan =
+        dlq(&server, "serve ORDERS shipping --dry-run --json --max-bytes 1GB").exits(0).json();
+    // A server before 2.10.14 is given no byte limit.
+    assert!(plan["dead_letters"]["max_bytes"] == 1 << 30 || server.version().minor <= 10);
     assert_eq!(api(&js, "STREAM.NAMES", json!({})).await["total"], 1);
 
     let first = serving(&mut dlq(&server, "serve ORDERS shipping --max-entries 1")).await;

@@ -6,13 +6,13 @@ use crate::exit::{Exit, Failure, Outcome};
 use crate::output;
 use ackwise_dlq::metrics::{Endpoint, Registry, parse_address};
 use ackwise_dlq::{Options, Plan, PlannedStream, Service, ServiceOptions};
+use ackwise_experiment::scenario::Size;
 use ackwise_text::printable;
 use ackwise_worker_pool::stop_requested;
 use anyhow::{Context, anyhow};
 use async_nats::HeaderName;
 use async_nats::jetstream::context::ConsumerInfoErrorKind;
 use async_nats::jetstream::stream::StorageType;
-use bytesize::ByteSize;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -43,8 +43,8 @@ pub(super) struct Args {
     #[arg(long, value_name = "N")]
     max_entries: Option<u64>,
     /// The most bytes in a new dead-letter stream; 0 is unlimited [default: 1GiB]
-    #[arg(long, value_name = "SIZE")]
-    max_bytes: Option<ByteSize>,
+    #[arg(long, value_name = "SIZE", value_parser = crate::values::bytes)]
+    max_bytes: Option<u64>,
     /// Storage of new streams [default: as the source]
     #[arg(long, value_parser = ["file", "memory"])]
     storage: Option<String>,
@@ -151,7 +151,7 @@ fn options(args: &Args) -> ServiceOptions {
     ServiceOptions {
         streams: Options {
             max_entries: limit(args.max_entries, default.streams.max_entries),
-            max_bytes: limit(args.max_bytes.map(|size| size.as_u64()), default.streams.max_bytes),
+            max_bytes: limit(args.max_bytes, default.streams.max_bytes),
             storage: args.storage.as_deref().map(storage),
             replicas: args.replicas.map(usize::from),
         },
@@ -171,7 +171,7 @@ fn describe(plan: &Plan, new: &str) -> String {
                 if settings.storage == StorageType::File { "file" } else { "memory" },
                 settings.replicas,
                 limit(settings.max_messages.map(|count| count.to_string())),
-                limit(settings.max_bytes.map(|bytes| ByteSize(bytes).to_string())),
+                limit(settings.max_bytes.map(|bytes| Size(bytes).to_string())),
                 if settings.refuses_when_full { "refuses new ones" } else { "drops the oldest" },
             ),
         ]
