@@ -7,6 +7,7 @@ mod exit;
 mod live;
 #[cfg(test)]
 mod manual;
+mod metrics;
 mod output;
 mod present;
 mod scenario;

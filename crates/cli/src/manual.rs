@@ -1,7 +1,7 @@
 //! Keeps the examples in `--help` and in the docs true.
 
 use crate::Cli;
-use crate::scenario::built_in;
+use crate::scenario::{built_in, parse};
 use ackwise_experiment::scenario::{Plan, Scenario, Source};
 use clap::{ArgMatches, CommandFactory};
 use std::fs;
@@ -57,8 +57,7 @@ fn check_built_in_scenario(matches: &ArgMatches) {
     if !name.contains('.') {
         let overrides =
             arguments.get_many::<String>("set").into_iter().flatten().cloned().collect();
-        let source = Source { name: name.into(), text: built_in(name).unwrap().into(), overrides };
-        Plan::parse(source, Path::new("")).unwrap_or_else(|error| panic!("{error}"));
+        parse(name, built_in(name).unwrap(), overrides).unwrap_or_else(|error| panic!("{error}"));
     }
 }
 

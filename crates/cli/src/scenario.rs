@@ -1,7 +1,7 @@
 //! Which scenario a command works on: a file, or a built-in one.
 
 use crate::exit::Failure;
-use ackwise_experiment::scenario::{Plan, Source};
+use ackwise_experiment::scenario::{Plan, ScenarioError, Source};
 use anyhow::anyhow;
 use std::path::{Path, PathBuf};
 
@@ -24,17 +24,17 @@ impl ScenarioArgs {
         let name = self.scenario.to_string_lossy();
         let is_bare_name = !name.contains(['/', '.']) && !self.scenario.is_file();
         let plan = if is_bare_name {
-            let source = Source {
-                text: built_in(&name)?.into(),
-                name: name.into(),
-                overrides: self.set.clone(),
-            };
-            Plan::parse(source, Path::new(""))
+            parse(&name, built_in(&name)?, self.set.clone())
         } else {
             Plan::read(&self.scenario, &self.set)
         };
         plan.map_err(Failure::bad_input)
     }
+}
+
+/// Expands a scenario that comes from no file.
+pub(crate) fn parse(name: &str, text: &str, overrides: Vec<String>) -> Result<Plan, ScenarioError> {
+    Plan::parse(Source { name: name.into(), text: text.into(), overrides }, Path::new(""))
 }
 
 /// The TOML of a built-in scenario.

@@ -37,15 +37,13 @@ pub(crate) enum Command {
     Init(init::Args),
     Drill(drill::Args),
 
-    // Dead letters
-    Dlq(dlq::Args),
-
-    // Processes
+    // The reference system
     Publish(publish::Args),
+    Work(work::Args),
+    Dlq(dlq::Args),
 
     // The shell
     Completions(completions::Args),
-    Work(work::Args),
 }
 
 impl Command {
@@ -64,8 +62,8 @@ impl Command {
             Self::Report(args) => report::run(args),
             Self::Run(args) => run::run(&args),
             Self::Scenarios(args) => scenarios::run(&args),
-            Self::Work(args) => block_on(work::run(args)),
             Self::Tune(args) => tune::run(&args),
+            Self::Work(args) => block_on(work::run(args)),
         }
     }
 }

@@ -2,10 +2,9 @@
 
 use crate::exit::{Exit, Outcome};
 use crate::output;
-use crate::scenario::{BUILT_IN, built_in};
-use ackwise_experiment::scenario::{Plan, Source};
+use crate::scenario::{BUILT_IN, built_in, parse};
+use ackwise_experiment::scenario::Plan;
 use serde_json::json;
-use std::path::Path;
 
 /// List the built-in scenarios, or print one to start your own from
 #[derive(clap::Args)]
@@ -29,8 +28,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
     let width = BUILT_IN.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
     let (mut lines, mut list) = (Vec::new(), Vec::new());
     for &(name, text) in BUILT_IN {
-        let source = Source { name: name.into(), text: text.into(), overrides: Vec::new() };
-        let Plan { base, cases, .. } = Plan::parse(source, Path::new(""))?;
+        let Plan { base, cases, .. } = parse(name, text, Vec::new())?;
         lines.push(format!("{name:width$}  {}", base.description));
         list.push(json!({ "name": name, "description": base.description, "cases": cases.len() }));
     }

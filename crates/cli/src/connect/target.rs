@@ -160,6 +160,11 @@ fn observe(event: &Event, denial: &watch::Sender<Option<String>>) {
 }
 
 impl Connection {
+    /// Gives what is still buffered a second to leave, before the process ends.
+    pub(crate) async fn flush(&self) {
+        let _ = tokio::time::timeout(Duration::from_secs(1), self.client.flush()).await;
+    }
+
     /// Runs `work`, and fails as soon as the server denies this user something. The server never
     /// answers a denied request, so otherwise that would show only as a timeout.
     pub(crate) async fn unless_denied<T>(

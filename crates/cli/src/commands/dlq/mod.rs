@@ -70,8 +70,7 @@ async fn with_dead_letters(
     });
     let outcome = outcome.await;
     // Lets a reader that stopped early remove its consumer.
-    let _ =
-        tokio::time::timeout(std::time::Duration::from_secs(1), connection.client.flush()).await;
+    connection.flush().await;
     outcome
 }
 

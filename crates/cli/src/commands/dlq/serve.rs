@@ -3,17 +3,16 @@
 use super::failure;
 use crate::connect::{ConnectArgs, Connection};
 use crate::exit::{Exit, Failure, Outcome};
+use crate::metrics::MetricsArgs;
 use crate::output;
-use ackwise_dlq::metrics::{Endpoint, Registry, parse_address};
 use ackwise_dlq::{Options, Plan, PlannedStream, Service, ServiceOptions};
 use ackwise_experiment::scenario::Size;
 use ackwise_text::printable;
 use ackwise_worker_pool::stop_requested;
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use async_nats::HeaderName;
 use async_nats::jetstream::context::ConsumerInfoErrorKind;
 use async_nats::jetstream::stream::StorageType;
-use std::net::SocketAddr;
 use std::time::Duration;
 
 /// Park the messages that a consumer gives up, whatever language its workers are in
@@ -30,9 +29,8 @@ pub(super) struct Args {
     /// Start although the consumer does not exist yet
     #[arg(long)]
     before_consumer: bool,
-    /// Serve Prometheus metrics on this loopback port, or on ADDRESS:PORT
-    #[arg(long, value_name = "PORT", value_parser = parse_address)]
-    metrics: Option<SocketAddr>,
+    #[command(flatten)]
+    metrics: MetricsArgs,
     /// The header that holds a message's business key
     #[arg(long, value_name = "NAME")]
     key_header: Option<HeaderName>,
@@ -59,8 +57,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> Outcome {
-    let stop = stop_requested()?;
-    let mut stop = std::pin::pin!(stop);
+    let mut stop = std::pin::pin!(stop_requested()?);
     let connection = args.connect.connect().await?;
     let started = tokio::select! {
         started = connection.unless_denied(start(&args, &connection)) => started?,
@@ -69,15 +66,7 @@ pub(super) async fn run(args: Args) -> Outcome {
     let Some(mut service) = started else { return Ok(Exit::Fine) };
     output::note(describe(service.plan(), "created"));
 
-    let mut endpoint = None;
-    if let Some(address) = args.metrics {
-        let mut registry = Registry::default();
-        service.register(&mut registry);
-        let listening = Endpoint::start_on(address, registry).await;
-        let listening =
-            endpoint.insert(listening.with_context(|| format!("cannot listen on {address}"))?);
-        output::note(format_args!("Metrics: http://{}/metrics", listening.address()));
-    }
+    let _endpoint = args.metrics.serve(|registry| service.register(registry)).await?;
     output::note(format_args!(
         "Parking what {} of {} gives up. Ctrl-C stops.",
         args.consumer, args.stream
@@ -86,7 +75,7 @@ pub(super) async fn run(args: Args) -> Outcome {
 
     let counts = service.counts();
     service.stop().await;
-    let _ = tokio::time::timeout(Duration::from_secs(1), connection.client.flush()).await;
+    connection.flush().await;
     if args.json {
         output::json(&counts)?;
     } else {

@@ -7,14 +7,14 @@ use crate::evidence::{KnownArgs, SourceArgs, blame};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::output;
 use ackwise_doctor::{Observation, Profile, Scope};
-use ackwise_experiment::scenario::{Plan, Scenario, Source};
+use ackwise_experiment::scenario::Scenario;
 use ackwise_snapshot::duration;
 use anyhow::{Context as _, anyhow};
 use clap::ValueEnum;
 use draft::{Client, Draft};
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 /// Write a commented scenario: blank, from saved output, or from a live consumer
 ///
@@ -98,9 +98,7 @@ async fn scenario(args: &Args) -> Result<String, Failure> {
     let text =
         Draft { profile: profile.as_ref(), payload_sizes: &payload_sizes, known, client }.write();
     // A real consumer can have settings that no run takes. The file is still the place to start.
-    let source =
-        Source { name: "the new scenario".into(), text: text.clone(), overrides: Vec::new() };
-    if let Err(error) = Plan::parse(source, Path::new("")) {
+    if let Err(error) = crate::scenario::parse("the new scenario", &text, Vec::new()) {
         output::note(format_args!("Edit it before you run it:\n{error}"));
     }
     Ok(text)

@@ -6,20 +6,18 @@ mod program;
 
 use crate::connect::{ConnectArgs, Connection};
 use crate::exit::{Exit, Failure, Outcome};
+use crate::metrics::MetricsArgs;
 use crate::output;
-use ackwise_dlq::metrics::parse_address;
 use ackwise_snapshot::duration;
 use ackwise_text::printable;
-use ackwise_worker_pool::metrics::{Endpoint, Metrics, Registry};
-use ackwise_worker_pool::stop_requested;
+use ackwise_worker_pool::metrics::Metrics;
 use ackwise_worker_pool::{
-    Builder, ConsumerConfig, Ending, Error, Job, Key, Observer, Pool, Summary,
+    Builder, ConsumerConfig, Ending, Error, Job, Key, Observer, Pool, Summary, stop_requested,
 };
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use environment::Environment;
 use program::Program;
 use std::ffi::OsString;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -83,9 +81,8 @@ pub(crate) struct Args {
     /// Stop once the consumer has no message waiting, running or due for a retry
     #[arg(long)]
     until_empty: bool,
-    /// Serve Prometheus metrics on this loopback port, or on ADDRESS:PORT
-    #[arg(long, value_name = "PORT", value_parser = parse_address)]
-    metrics: Option<SocketAddr>,
+    #[command(flatten)]
+    metrics: MetricsArgs,
     /// Print the counts as JSON at the end. The command's output then goes to standard error
     #[arg(long)]
     json: bool,
@@ -98,14 +95,11 @@ pub(crate) async fn run(args: Args) -> Outcome {
     let program = Program::find(&args).map_err(Failure::bad_input)?;
     let connection = args.connect.connect().await?;
     let mut builder = configure(&args, &connection).observer(Narrator);
-    let mut endpoint = None;
-    if let Some(address) = args.metrics {
-        let mut registry = Registry::default();
-        builder = builder.metrics(&Metrics::register(&mut registry));
-        let listening = Endpoint::start_on(address, registry).await;
-        let listening =
-            endpoint.insert(listening.with_context(|| format!("cannot listen on {address}"))?);
-        output::note(format_args!("Metrics: http://{}/metrics", listening.address()));
+    let mut metrics = None;
+    let _endpoint =
+        args.metrics.serve(|registry| metrics = Some(Metrics::register(registry))).await?;
+    if let Some(metrics) = &metrics {
+        builder = builder.metrics(metrics);
     }
     let binding = connection.unless_denied(async { builder.bind().await.map_err(failure) });
     let pool = tokio::select! {
