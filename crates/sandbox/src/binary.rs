@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 pub const PINNED_VERSION: Version = Version::new(2, 15, 3);
 
 /// The oldest version that is supported.
-pub const OLDEST_VERSION: Version = Version::new(2, 9, 0);
+pub(crate) const OLDEST_VERSION: Version = Version::new(2, 9, 0);
 
 /// A `nats-server` program. [`Locator`](crate::Locator) finds or obtains one.
 #[derive(Clone, Debug, PartialEq, Eq)]

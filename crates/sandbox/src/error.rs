@@ -1,6 +1,6 @@
 //! What can go wrong.
 
-use crate::OLDEST_VERSION;
+use crate::binary::OLDEST_VERSION;
 use semver::Version;
 use std::io;
 use std::path::PathBuf;
@@ -17,7 +17,7 @@ pub enum Error {
         /// What running it led to.
         reason: String,
     },
-    /// The server is older than [`OLDEST_VERSION`].
+    /// The server is older than any that is supported.
     #[error("nats-server {0} is too old; use {OLDEST_VERSION} or later")]
     TooOld(Version),
     /// The server would have to be downloaded.

@@ -26,7 +26,7 @@ mod ready;
 mod sandbox;
 pub mod testing;
 
-pub use binary::{OLDEST_VERSION, PINNED_VERSION, ServerBinary};
+pub use binary::{PINNED_VERSION, ServerBinary};
 pub use error::Error;
 pub use guardian::ProcessGroup;
 pub use locator::Locator;

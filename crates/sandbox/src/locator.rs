@@ -1,12 +1,12 @@
 //! Finding a server program, or obtaining one into the user's cache.
 
+use crate::binary::OLDEST_VERSION;
 use crate::obtain::{self, PROGRAM};
-use crate::{Error, OLDEST_VERSION, PINNED_VERSION, ServerBinary};
+use crate::{Error, PINNED_VERSION, ServerBinary};
 use etcetera::BaseStrategy;
 use semver::Version;
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
@@ -91,20 +91,9 @@ impl Locator {
             .map_or_else(|| self.cached_or_obtained(Some(version)), Ok)
     }
 
-    /// What a user wrote for a server: a version such as `2.10.27` or `v2.10.27`, or else a path.
-    pub fn version_or_path(&self, text: &str) -> Result<ServerBinary, Error> {
-        match Version::parse(text.strip_prefix('v').unwrap_or(text)) {
-            Ok(version) => self.version(&version),
-            Err(_) => ServerBinary::at(text),
-        }
-    }
-
+    /// A relative folder on the `PATH` would run whatever lies in the working directory.
     fn program(&self, name: &str) -> Option<PathBuf> {
-        let runs = |file: fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
-        env::split_paths(&self.search_path)
-            .filter(|folder| folder.is_absolute())
-            .map(|folder| folder.join(name))
-            .find(|path| fs::metadata(path).is_ok_and(runs))
+        which::which_in_global(name, Some(&self.search_path)).ok()?.find(|path| path.is_absolute())
     }
 
     fn cache(&self) -> io::Result<PathBuf> {

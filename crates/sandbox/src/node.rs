@@ -53,23 +53,19 @@ impl Node {
         format!("nats://{}", self.address())
     }
 
-    /// The `http://` URL of the monitoring port, with no trailing slash.
-    pub fn monitor_url(&self) -> String {
-        format!("http://{}", self.monitor.address())
-    }
-
     /// The body of a monitoring page such as `/jsz?consumers=true`.
     pub fn monitor(&self, page: &str) -> io::Result<String> {
         let config =
             ureq::Agent::config_builder().proxy(None).timeout_global(Some(Duration::from_secs(10)));
-        let response = config.build().new_agent().get(self.monitor_url() + page).call();
+        let url = format!("http://{}{page}", self.monitor.address());
+        let response = config.build().new_agent().get(url).call();
         response
             .and_then(|response| response.into_body().read_to_string())
             .map_err(io::Error::other)
     }
 
     /// The process id, unless the node has been stopped or killed.
-    pub fn pid(&self) -> Option<u32> {
+    pub(crate) fn pid(&self) -> Option<u32> {
         self.process.as_ref().map(Child::id)
     }
 

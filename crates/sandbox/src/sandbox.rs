@@ -96,11 +96,6 @@ impl Sandbox {
         self.nodes.iter().map(Node::url).collect()
     }
 
-    /// The first node's monitoring URL.
-    pub fn monitor_url(&self) -> String {
-        self.nodes[0].monitor_url()
-    }
-
     /// The process ids of the nodes that run.
     pub fn pids(&self) -> Vec<u32> {
         self.nodes.iter().filter_map(Node::pid).collect()

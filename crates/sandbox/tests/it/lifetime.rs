@@ -84,16 +84,13 @@ async fn neither_process_nor_data_outlives_the_owner() {
 fn servers_started_at_once_share_nothing_and_leave_nothing() {
     let starts = [(); 6].map(|()| thread::spawn(testing::server));
     let servers = starts.map(|start| start.join().unwrap());
-    let urls: HashSet<_> = servers
-        .iter()
-        .flat_map(|it| [it.url().replace("nats", "http"), it.monitor_url()])
-        .collect();
-    assert_eq!(urls.len(), 12);
+    let mut ports = HashSet::new();
     for server in servers {
         let listening = server.nodes()[0].monitor("/varz").unwrap();
         let listening: serde_json::Value = serde_json::from_str(&listening).unwrap();
         assert_eq!([&listening["host"], &listening["http_host"]], ["127.0.0.1"; 2]);
         assert_eq!(listening["port"], server.nodes()[0].address().port());
+        assert!(["port", "http_port"].iter().all(|key| ports.insert(listening[key].to_string())));
         let (pid, folder) = (server.pids()[0], server.dir().to_owned());
         drop(server);
         assert!(!runs(pid) && !folder.exists());

@@ -153,10 +153,8 @@ fn go_builds_the_pinned_version_once_and_says_so() {
 fn the_release_archive_follows_a_failed_build() {
     let machine = Machine::new(Release::Good).with_go("exit 1");
     assert_eq!(machine.locator().find().unwrap().version(), &PINNED_VERSION);
-    assert_eq!(
-        machine.locator().version_or_path("v2.10.27").unwrap().version(),
-        &Version::new(2, 10, 27)
-    );
+    let older = Version::new(2, 10, 27);
+    assert_eq!(machine.locator().version(&older).unwrap().version(), &older);
     assert_eq!(machine.requests(), 4);
 }
 
