@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures the built-in `buffered` client beside a real nats.go worker, in three regimes.
 
-Needs Go and an idle machine. ACKWISE names the binary; by default it is the release build.
+Needs Go and an idle machine. ACKWISE names the binary; by default the release build is made and used.
 The exit code is 1 if goodput differs by more than 15%, or duplicates by more than a quarter
 and 2% of the messages.
 """
@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
-ACKWISE = os.environ.get("ACKWISE", str(ROOT / "target/release/ackwise"))
+BUILT = ["cargo", "run", "--release", "--quiet", "--manifest-path", str(ROOT / "Cargo.toml"), "--"]
+ACKWISE = [os.environ["ACKWISE"]] if os.environ.get("ACKWISE") else BUILT
 
 
 class Regime(NamedTuple):
@@ -57,7 +58,7 @@ def measure(regime: Regime, folder: Path) -> tuple[dict[str, float], dict[str, f
         f"[[variant]]\nname = 'buffered'\nworkers.client = 'buffered'\n{regime.simulated}\n"
         f"[[variant]]\nname = 'nats.go'\nworkers.client = 'external'\nworkers.command = {command}\n"
     )
-    run = [ACKWISE, "run", str(scenario), "--json", "--out", str(folder / "out")]
+    run = [*ACKWISE, "run", str(scenario), "--json", "--out", str(folder / "out")]
     ours, theirs = json.loads(subprocess.run(run, check=True, stdout=subprocess.PIPE).stdout)["cases"]
     return ours["metrics"], theirs["metrics"]
 

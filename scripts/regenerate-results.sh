@@ -7,7 +7,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 if [ -z "${ACKWISE:-}" ]; then
     cargo build --release --locked
-    ACKWISE=target/release/ackwise
+    ACKWISE=${CARGO_TARGET_DIR:-target}/release/ackwise
 fi
 [ $# -gt 0 ] || set -- $(basename -s .toml bench-scenarios/*.toml)
 scratch=$(mktemp -d)
