@@ -131,7 +131,8 @@ async fn running_commands_end_with_a_worker_that_is_killed() {
     let (server, js) = server_with(&[leaves, stays, stays]).await;
     let (mut command, folder) =
         (work(&server, "--create", r#"eval "$(cat)""#), server.dir().join("n1"));
-    let mut worker = command.current_dir(&folder).stdout(Stdio::piped()).spawn().unwrap();
+    let mut worker =
+        command.current_dir(&folder).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut lines = BufReader::new(worker.stdout.take().unwrap()).lines();
     assert_eq!(lines.by_ref().take(2).count(), 2);
     until("the first ack", async || consumer(&js).await["num_ack_pending"] == 2).await;
