@@ -1,6 +1,6 @@
 //! Answers go to standard output; progress and logs go to standard error.
 
-use ackwise_text::printable;
+use ackwise_text::{is_hazard, printable};
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -40,12 +40,13 @@ pub(crate) fn printable_lines(text: &str) -> String {
 
 /// Escapes the control characters that JSON allows and terminals obey.
 pub(crate) fn printable_json(json: String) -> String {
-    if json.bytes().all(|byte| byte < 0x7f) {
+    let needs_escape = |character| character != '\n' && is_hazard(character);
+    if !json.contains(needs_escape) {
         return json;
     }
-    let escape = |character: char| match character.to_string() {
-        plain if character == '\n' || printable(&plain) == plain => plain,
-        _ => format!("\\u{:04x}", character as u32),
+    let escape = |character| match needs_escape(character) {
+        true => format!("\\u{:04x}", character as u32),
+        false => character.to_string(),
     };
     json.chars().map(escape).collect()
 }
