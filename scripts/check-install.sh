@@ -80,7 +80,7 @@ tokio = { version = "1", features = ["macros", "rt-multi-thread"] }
 TOML
 cargo build --profile "$profile"
 cargo tree --edges normal,build --prefix none --format '{p}' | cut -d' ' -f1 | sort -u >used
-tool='ackwise-(doctor|experiment|loadgen|report|sandbox|snapshot)|clap|comfy-table|csv|hdrhistogram'
+tool='ackwise-(doctor|experiment|leftovers|loadgen|report|sandbox|snapshot)|clap|comfy-table|csv|hdrhistogram'
 tool+='|indicatif|maud|prometheus-client|rayon|schemars|serde-saphyr|statrs|toml|ureq'
 if grep -Ex "$tool" used; then fail "the libraries pull in these parts of the tool"; fi
 

@@ -4,14 +4,15 @@ use crate::connect::ConnectArgs;
 use crate::exit::{Exit, Outcome};
 use crate::output;
 use ackwise_experiment::scenario::Size;
-use ackwise_loadgen::live::Leftover;
+use ackwise_leftovers::Leftover;
 use ackwise_text::printable;
+use anyhow::Context;
 use serde_json::json;
 
-/// List or remove the streams that killed runs left on your servers
+/// List or remove the streams that killed runs and drills left on your servers
 ///
-/// A run with --server removes its streams itself, also after Ctrl-C. Those of a run that is still
-/// going are listed, and never removed.
+/// A run or drill with --server removes its streams itself, also after Ctrl-C. Those of one that is
+/// still going are listed, and never removed.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -32,12 +33,15 @@ pub(crate) async fn run(args: Args) -> Outcome {
     let connection = args.connect.connect().await?;
     let jetstream = &connection.jetstream;
     let (mut lines, mut list) = (Vec::new(), Vec::new());
-    for leftover in connection.unless_denied(async { Ok(Leftover::list(jetstream).await?) }).await?
-    {
+    let listing = async { Ok(Leftover::list(jetstream).await.context("cannot list streams")?) };
+    for leftover in connection.unless_denied(listing).await? {
         let state = match leftover.running {
             true => "running",
             false if args.remove => {
-                connection.unless_denied(async { Ok(leftover.remove(jetstream).await?) }).await?;
+                let removal = leftover.remove(jetstream);
+                connection
+                    .unless_denied(async { Ok(removal.await.context("cannot remove streams")?) })
+                    .await?;
                 "removed"
             }
             false => "left",
@@ -52,7 +56,7 @@ pub(crate) async fn run(args: Args) -> Outcome {
     }
     match (args.json, lines.is_empty()) {
         (true, _) => output::json(&list)?,
-        (false, true) => output::answer("No run has left anything here.")?,
+        (false, true) => output::answer("No run or drill has left anything here.")?,
         (false, false) => output::answer(lines.join("\n"))?,
     }
     Ok(Exit::Fine)

@@ -140,7 +140,8 @@ fn a_drill_that_could_prove_nothing_is_refused() {
 }
 
 #[tokio::test]
-async fn on_a_real_server_it_cleans_up_after_ctrl_c_and_keeps_out_of_captured_advisories() {
+async fn on_a_real_server_nothing_stays_after_ctrl_c_or_a_kill_and_it_keeps_out_of_captured_advisories()
+ {
     let server = testing::server();
     let js = orders(&server.url(), json!({})).await;
     let streams = async || api(&js, "STREAM.NAMES", json!({})).await["total"].take();
@@ -155,6 +156,20 @@ async fn on_a_real_server_it_cleans_up_after_ctrl_c_and_keeps_out_of_captured_ad
         (streams().await, kept(&folder, "drill.json")["passed"].take()),
         (json!(1), json!(false))
     );
+
+    let leftovers = |flags: &str| {
+        ackwise(&format!("leftovers --json --timeout 60s -s {} {flags}", server.url()))
+            .exits(0)
+            .json()
+    };
+    let folder = TempDir::new().unwrap();
+    let run = drill(&folder, &arguments).start();
+    until("the first step", async || run.printed().holds("normal-delivery")).await;
+    assert_eq!(leftovers("--remove")[0]["state"], "running");
+    drop(run);
+    until("the server to notice", async || leftovers("")[0]["state"] == "left").await;
+    assert_eq!(leftovers("--remove")[0]["streams"].as_array().unwrap().len(), 4);
+    assert_eq!(streams().await, 1);
 
     api(&js, "STREAM.CREATE.AUDIT", json!({"name": "AUDIT", "subjects": ["$JS.EVENT.ADVISORY.>"]}))
         .await;

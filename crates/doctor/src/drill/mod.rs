@@ -13,6 +13,7 @@ pub use record::{KeyResult, Record, Step};
 
 use crate::{Error, Folder, Profile};
 use ackwise_delivery::ConsumerSettings;
+use ackwise_leftovers::answer_while_alive;
 use ackwise_snapshot::duration::format;
 use async_nats::jetstream::Context;
 use stage::Stage;
@@ -90,6 +91,7 @@ impl Drill {
     ) -> Result<Record, Error> {
         self.check()?;
         let mut stage = Stage::new(self, context, folder)?;
+        let _alive = answer_while_alive(context.client(), &stage.names.id).await?;
         let mut record = Record::new(self, context);
         let outcome = tokio::select! {
             outcome = script::play(&mut stage, &mut record, &mut on_step) => outcome,

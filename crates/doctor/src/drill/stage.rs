@@ -7,6 +7,7 @@ use crate::{Error, Folder, Scope};
 use ackwise_api::{ErrorCode, absent_on, ask, covers};
 use ackwise_delivery::ConsumerSettings;
 use ackwise_dlq::{Options, Plan, Service, ServiceOptions};
+use ackwise_leftovers::{DESCRIPTION, Kind};
 use ackwise_snapshot::ConsumerCounters;
 use async_nats::jetstream::Context;
 use async_nats::{HeaderMap, Subject};
@@ -33,7 +34,7 @@ pub(super) struct Stage<'a> {
     pub(super) receipts: Receipts,
     /// The worker, which ends only with an error.
     worker: JoinSet<Error>,
-    /// Every stream that may have been made.
+    /// Every stream that may have been made, the drill's own first.
     streams: Vec<String>,
 }
 
@@ -58,9 +59,10 @@ impl Names {
         if !is_taken(&subjects) {
             subjects = if filters.is_empty() { vec![subject.clone()] } else { filters.clone() };
         }
-        let own = format!("ACKWISE_DRILL_{id}");
+        let own = Kind::Drill.stream(&id);
         let stream = original.and_then(|it| it.stream_name.clone()).unwrap_or(own.clone());
-        let consumer = original.and_then(|it| it.name.clone()).unwrap_or("drill".into());
+        let consumer =
+            original.and_then(|it| it.name.clone()).unwrap_or(Kind::Drill.consumer().into());
         Scope::Consumer(&stream, &consumer).check()?;
         Ok(Self { id, stream, consumer, subject, bucket: own, subjects, filters })
     }
@@ -104,7 +106,12 @@ impl<'a> Stage<'a> {
         }
         let original = self.drill.original.as_ref().and_then(|it| it.stream.as_ref());
         let retention = original.map(|stream| stream.retention).unwrap_or_default();
-        let config = json!({ "name": stream, "subjects": self.names.subjects, "retention": retention.name() });
+        let config = json!({
+            "name": stream,
+            "description": DESCRIPTION,
+            "subjects": self.names.subjects,
+            "retention": retention.name(),
+        });
         self.streams.extend([stream.clone(), format!("KV_{}", self.names.bucket)]);
         ask(context, &format!("STREAM.CREATE.{stream}"), &config).await?;
         self.configure(&self.drill.settings).await?;
@@ -230,14 +237,13 @@ impl<'a> Stage<'a> {
         Ok(true)
     }
 
-    /// Stops the worker and deletes the streams.
+    /// Stops the worker and deletes the streams. Its own goes last, since it marks the others.
     pub(super) async fn clear(mut self) -> Result<(), Error> {
         self.worker.shutdown().await;
-        let delete = async |stream: &String| {
+        for stream in self.streams.iter().rev() {
             let deleted = ask(self.context, &format!("STREAM.DELETE.{stream}"), &json!({})).await;
-            deleted.err().filter(|error| !error.is_not_found())
-        };
-        let errors = futures_util::future::join_all(self.streams.iter().map(delete)).await;
-        errors.into_iter().flatten().next().map_or(Ok(()), |error| Err(error.into()))
+            absent_on(ErrorCode::STREAM_NOT_FOUND, deleted)?;
+        }
+        Ok(())
     }
 }

@@ -1,9 +1,13 @@
 //! What a scenario needs of its servers. All of it is checked before any case runs.
 
+use super::error::{Doing, Error};
 use super::messages;
+use super::names::Names;
 use super::site::Site;
 use ackwise_experiment::scenario::{Invalid, Rate, Retention, Scenario, Size, Storage};
+use async_nats::jetstream::Context;
 use semver::Version;
+use std::collections::BTreeSet;
 
 const MOST_BYTES_IN_MEMORY: u64 = 4 << 30;
 /// The most that a run stores on the user's servers without being told to.
@@ -83,6 +87,23 @@ pub(super) fn on_site(scenario: &Scenario, site: &Site) -> Result<(), Invalid> {
         );
     }
     Version::parse(&site.version()).map_or(Ok(()), |version| on_version(scenario, &version))
+}
+
+/// The user's streams that would store advisories or API events of a run with these names.
+pub(super) async fn capturing_streams(
+    context: &Context,
+    names: &Names,
+) -> Result<Vec<String>, Error> {
+    let Names { stream, consumer, .. } = names;
+    let of_consumer = ["MAX_DELIVERIES", "MSG_TERMINATED", "MSG_NAKED", "CREATED", "DELETED"];
+    let subjects = of_consumer.map(|kind| format!("CONSUMER.{kind}.{stream}.{consumer}"));
+    let mut found = BTreeSet::new();
+    for subject in subjects.into_iter().chain([format!("STREAM.CREATED.{stream}"), "API".into()]) {
+        let subject = format!("$JS.EVENT.ADVISORY.{subject}");
+        let streams = ackwise_api::streams_on(context, Some(&subject)).await;
+        found.extend(streams.doing("list the server's streams")?);
+    }
+    Ok(found.into_iter().collect())
 }
 
 /// The `max_bytes` of the run's stream on the user's servers: room for the whole load.

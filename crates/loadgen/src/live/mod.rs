@@ -11,7 +11,6 @@ mod external;
 mod generator;
 mod incidents;
 mod lanes;
-mod leftovers;
 mod machine;
 mod messages;
 mod names;
@@ -27,7 +26,6 @@ mod trial;
 mod watch;
 
 pub use error::Error;
-pub use leftovers::Leftover;
 pub use progress::{Event, Phase, Progress};
 pub use site::{Connect, Servers};
 pub use speedup::SafeSpeedup;
@@ -159,7 +157,7 @@ impl Live {
                 scenarios().try_for_each(|scenario| checks::on_site(scenario, site))?;
                 let names = Names::unique("probe".into());
                 let capturing =
-                    self.control.block_on(leftovers::capturing_streams(&site.control, &names))?;
+                    self.control.block_on(checks::capturing_streams(&site.control, &names))?;
                 if !capturing.is_empty() && !allow_capture {
                     return Err(Error::AdvisoriesCaptured(capturing));
                 }

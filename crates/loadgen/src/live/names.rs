@@ -1,10 +1,7 @@
 //! What a run calls its stream, consumer and subjects.
 
 use ackwise_experiment::scenario::Scenario;
-
-/// Begins the name of every stream that a run creates on the user's servers.
-pub(super) const STREAM_PREFIX: &str = "ACKWISE_RUN_";
-pub(super) const CONSUMER: &str = "workers";
+use ackwise_leftovers::Kind;
 
 #[derive(Clone, Debug)]
 pub(super) struct Names {
@@ -21,8 +18,8 @@ impl Names {
     /// Names that nothing else on the user's servers has. `id` is unique.
     pub(super) fn unique(id: String) -> Self {
         Self {
-            stream: format!("{STREAM_PREFIX}{id}"),
-            consumer: CONSUMER.into(),
+            stream: Kind::Run.stream(&id),
+            consumer: Kind::Run.consumer().into(),
             subject: format!("ackwise.run.{id}.load"),
             prefix: Some(format!("ackwise.run.{id}.")),
             id,
@@ -37,14 +34,9 @@ impl Names {
         Self {
             id: String::new(),
             stream: or(&scenario.stream.name, "LOAD"),
-            consumer: or(&scenario.consumer.name, CONSUMER),
+            consumer: or(&scenario.consumer.name, Kind::Run.consumer()),
             subject: or(&scenario.stream.subject, "load"),
             prefix: None,
         }
-    }
-
-    /// Where the process that owns the run answers, for as long as it lives.
-    pub(super) fn alive_subject(&self) -> String {
-        format!("ackwise.alive.{}", self.id)
     }
 }

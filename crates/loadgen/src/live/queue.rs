@@ -1,10 +1,10 @@
 //! The stream, consumer and dead letters of one run.
 
+use super::checks;
 use super::clock::Clock;
 use super::error::{Doing, Error};
 use super::names::Names;
 use super::site::Site;
-use super::{checks, leftovers};
 use ackwise_api as api;
 use ackwise_delivery::{ConsumerSettings, MAX_ATTEMPTS_METADATA_KEY};
 use ackwise_dlq::{Service, ServiceOptions};
@@ -52,7 +52,7 @@ impl<'a> Queue<'a> {
         let is_precaution = precaution.is_some() && checks::most_messages(self.scenario).is_none();
         json!({
             "name": names.stream,
-            "description": leftovers::DESCRIPTION,
+            "description": ackwise_leftovers::DESCRIPTION,
             "subjects": self.subjects(),
             "retention": stream.retention,
             "storage": stream.storage,

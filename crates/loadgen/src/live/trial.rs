@@ -1,6 +1,7 @@
 //! One run of one case, from an empty server to its figures.
 
 use super::acks::AckWatcher;
+use super::checks;
 use super::clock::Clock;
 use super::crew::{Crew, Source};
 use super::error::{Doing, Error};
@@ -16,11 +17,11 @@ use super::simulated::Recipe;
 use super::site::{Route, Site};
 use super::tape::Tape;
 use super::watch::Watch;
-use super::{checks, leftovers};
 use ackwise_experiment::metric::Metric;
 use ackwise_experiment::record::Recorder;
 use ackwise_experiment::result::{Run, ServerFacts};
 use ackwise_experiment::scenario::{Client, Retention, Scenario};
+use ackwise_leftovers::{answer_while_alive, remove};
 use futures_util::{FutureExt, StreamExt};
 use std::cell::Cell;
 use std::path::Path;
@@ -59,18 +60,21 @@ impl Trial<'_> {
         let queue = Queue::new(self.site, self.scenario);
         let (context, names) = (queue.context, &queue.names);
         let _alive = match self.site.is_own() {
-            true => Some(leftovers::answer_while_alive(context, names).await?),
+            true => Some(answer_while_alive(context.client(), &names.id).await.doing("start")?),
             false => None,
         };
         // Boxed, since the whole run is one large future.
         let outcome = cancel.run_until_cancelled(Box::pin(self.measure(&queue))).await;
         let outcome = outcome.unwrap_or(Err(Error::Interrupted));
+        let clear = async || {
+            remove(context, &names.stream, &names.consumer).await.doing("remove the run's streams")
+        };
         if self.site.is_own() {
-            if let Err(error) = leftovers::remove(context, names).await {
+            if let Err(error) = clear().await {
                 (self.notice)(&format!("{error}. `ackwise leftovers --remove` will try again."));
             }
         } else if outcome.is_ok() {
-            leftovers::remove(context, names).await?;
+            clear().await?;
         }
         outcome
     }
