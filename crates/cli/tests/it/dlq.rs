@@ -223,6 +223,10 @@ async fn replay_and_purge_leave_a_trail() {
     let trail = dlq(&server, "audit ORDERS --json").exits(0).json();
     let last = trail.as_array().unwrap().last().unwrap();
     assert_eq!([&last["action"], &last["who"]], ["purge", "ops from 127.0.0.1"]);
+    let mut id = std::process::Command::new("sh");
+    let account = id.args(["-c", "id -un >/dev/null && id -un || echo uid $(id -u)"]).output();
+    let account = String::from_utf8(account.unwrap().stdout).unwrap();
+    assert_eq!(trail[0]["who"], format!("{} from 127.0.0.1", account.trim()));
 }
 
 #[tokio::test]

@@ -57,12 +57,13 @@ impl Drain {
     }
 
     pub(super) fn job(&self, filter: Filter, connection: &Connection) -> Job {
-        let user = ["SUDO_USER", "USER", "USERNAME", "LOGNAME"]
-            .into_iter()
-            .find_map(|name| std::env::var(name).ok());
+        // A container's account often has no name.
+        let account = uzers::get_current_username().map(|name| name.display().to_string());
+        let user = std::env::var("SUDO_USER").ok().or(account);
+        let user = user.unwrap_or_else(|| format!("uid {}", uzers::get_current_uid()));
         let login = connection.target.user().map(|user| format!(" as {user}")).unwrap_or_default();
         let address = connection.client.server_info().client_ip;
-        let who = format!("{} from {address}{login}", user.as_deref().unwrap_or("unknown"));
+        let who = format!("{user} from {address}{login}");
         Job { filter, limit: self.limit, rate: self.rate, dry_run: self.dry_run, who }
     }
 
