@@ -153,10 +153,10 @@ pub(super) fn known_server_fault(case: &Case) -> Option<Finding> {
     let settings = &case.config.filter(|_| case.takes_acks())?.settings;
     let is_before = |minor, patch| *version < Version::new(2, minor, patch);
     let is_finite = case.max_deliver().is_some();
-    let removes_acked = case.stream_config().is_some_and(|stream| {
-        stream.retention == Retention::Interest
-            || stream.retention == Retention::WorkQueue && stream.replicas > 1
-    });
+    let stream = case.stream_config();
+    let is_interest = stream.is_some_and(|it| it.retention == Retention::Interest);
+    let removes_acked = is_interest
+        || stream.is_some_and(|it| it.retention == Retention::WorkQueue && it.replicas > 1);
     let faults = [
         (
             is_before(10, 23) && settings.backoff.len() > 1,
@@ -167,6 +167,11 @@ pub(super) fn known_server_fault(case: &Case) -> Option<Finding> {
             !is_before(10, 0) && is_before(11, 0) && is_finite && removes_acked,
             Severity::Warning,
             "It drops exhausted messages from this kind of stream at a restart or leader change.",
+        ),
+        (
+            is_before(10, 0) && is_interest,
+            Severity::Warning,
+            "It can lose unacked messages from an interest stream at a restart.",
         ),
         (
             is_before(10, 4),

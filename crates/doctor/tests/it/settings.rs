@@ -61,6 +61,25 @@ fn each_trap_is_named_and_its_safe_neighbour_is_not() {
 }
 
 #[test]
+fn an_interest_stream_on_2_9_can_lose_unacked_messages() {
+    for (version, retention, loses) in [
+        ("2.9.10", "interest", true),
+        ("2.9.10", "workqueue", false),
+        ("2.11.0", "interest", false),
+    ] {
+        let consumer = info(0, json!({"config.metadata": {"_nats.ver": version}}));
+        let one = diagnose(&[consumer, stream(json!({"retention": retention}))]);
+        let fault = one.finding(Code::KnownServerFault);
+        let warning = fault.filter(|it| it.severity == Severity::Warning);
+        assert_eq!(
+            warning.is_some_and(|it| it.evidence.contains("lose unacked")),
+            loses,
+            "{fault:?}"
+        );
+    }
+}
+
+#[test]
 fn a_longer_deadline_is_advised_only_after_what_to_rule_out() {
     let known = Known { handler_time: Some(Duration::from_secs(45)), ..Known::default() };
     let one = diagnosis(&[info(0, json!({}))], known).consumers.remove(0);
