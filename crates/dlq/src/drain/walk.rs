@@ -109,7 +109,7 @@ impl<'a, P: FnMut(&Report) -> ControlFlow<()>> Walk<'a, P> {
                 break;
             }
             for message in batch {
-                if !self.wants(step.len()) {
+                if !self.wants(0) {
                     break;
                 }
                 let id = message.sequence;
@@ -119,7 +119,8 @@ impl<'a, P: FnMut(&Report) -> ControlFlow<()>> Walk<'a, P> {
                 };
                 bytes += chosen.entry.size;
                 step.push(chosen);
-                if step.len() >= paced.min(STEP) || bytes >= STEP_BYTES {
+                // Only its outcome tells whether a step that fills the limit is the last.
+                if step.len() >= paced.min(STEP) || bytes >= STEP_BYTES || !self.wants(step.len()) {
                     self.take(std::mem::take(&mut step)).await?;
                     bytes = 0;
                 }

@@ -100,6 +100,17 @@ async fn two_replays_at_once_store_each_message_once() {
 }
 
 #[tokio::test]
+async fn a_refused_copy_does_not_end_a_limited_replay_early() {
+    let rig = Rig::with(json!({ "max_msg_size": 1000 })).await;
+    let dead_letters = rig.open().await;
+    dead_letters.park(Letter { payload: vec![0; 2000].into(), ..letter(1) }).await.unwrap();
+    rig.parked(2..=5).await;
+    let job = Job { limit: Some(2), ..Job::default() };
+    let report = dead_letters.replay(&job, &Replay::default(), go_on).await.unwrap();
+    assert_eq!((report.done, report.failed, ids(&dead_letters).await), (2, 1, vec![1, 4, 5]));
+}
+
+#[tokio::test]
 async fn an_entry_whose_copy_is_refused_is_kept() {
     let rig = Rig::with(json!({ "max_msgs": 2, "discard": "new" })).await;
     let dead_letters = rig.parked(1..=5).await;
