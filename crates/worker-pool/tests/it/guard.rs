@@ -1,8 +1,9 @@
 //! The idempotency guard.
 
-use crate::support::{CONSUMER, Gate, Rig, STREAM, ms, patient, start, succeeds, until};
+use crate::support::{CONSUMER, Gate, Rig, STREAM, connect, ms, patient, start, succeeds, until};
 use ackwise_worker_pool::{Failure, Guard, GuardOptions, Guarded, Job, Key, Verdict};
 use futures_util::FutureExt;
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use std::future::pending;
 use std::panic::AssertUnwindSafe;
@@ -62,6 +63,46 @@ async fn overlapping_and_repeated_messages_have_one_side_effect_across_pools() {
         verdicts.extend(pool.stop().await.1.verdicts());
     }
     assert_eq!(verdicts.iter().filter(|verdict| **verdict == Verdict::Duplicate).count(), 12);
+}
+
+#[tokio::test]
+async fn on_a_cluster_each_key_runs_once_also_after_the_buckets_leader_is_killed() {
+    let mut rig = Rig::on(ackwise_sandbox::testing::cluster()).await;
+    // No claim lapses while the test runs, however slow the machine is.
+    let options = GuardOptions { lease: ms(600_000), ..GuardOptions::default() };
+    let mut guards = Vec::new();
+    for url in rig.sandbox.urls() {
+        // Each talks to a node of its own, and so reads its own replica.
+        let jetstream = connect(vec![url]).await;
+        until(async || {
+            let opened = Guard::open(&jetstream, STREAM, CONSUMER, &options).await;
+            opened.map(|guard| guards.push(guard)).is_ok()
+        })
+        .await;
+    }
+    let race = async |guards: &[Guard], keys: std::ops::Range<u32>| {
+        let winners = keys.map(async |key| {
+            let key = key.to_string();
+            let ran = join_all(guards.iter().map(|guard| runs(guard, &key))).await;
+            ran.into_iter().filter(|ran| *ran).count()
+        });
+        join_all(winners).await
+    };
+    assert_eq!(race(&guards, 0..10).await, [1; 10]);
+
+    let mut leader = None;
+    until(async || {
+        let bucket = rig.jetstream.get_stream("KV_ackwise-idempotency").await.ok();
+        leader = bucket.and_then(|bucket| {
+            assert_eq!(bucket.cached_info().config.num_replicas, 3);
+            rig.sandbox.index_of(bucket.cached_info().cluster.as_ref()?.leader.as_ref()?)
+        });
+        leader.is_some()
+    })
+    .await;
+    guards.remove(leader.unwrap());
+    rig.sandbox.kill(leader.unwrap()).unwrap();
+    assert_eq!(race(&guards, 0..20).await, [[0; 10], [1; 10]].concat());
 }
 
 #[tokio::test]
