@@ -2,7 +2,7 @@
 
 use crate::{ConsumerConfig, duration};
 use ackwise_delivery::ConsumerSettings;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use std::fmt::{self, Write};
 use std::time::Duration;
 
@@ -21,8 +21,6 @@ pub struct Target<'a> {
 /// How to go from one set of settings to another, and back. It displays as a block for a terminal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
-    /// Each setting that differs, such as `ack_wait: 2s -> 30s`.
-    pub differences: Vec<String>,
     /// The way there.
     pub apply: Edit,
     /// The way back, once `apply` has been made.
@@ -32,22 +30,10 @@ pub struct Change {
 /// One edit of a consumer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Edit {
-    /// One line for a POSIX shell. It writes `file` itself, so it can be pasted as it is.
+    /// One line for a POSIX shell. Where flags cannot say the change, it writes a `--config` file.
     pub command: String,
-    /// The file that the command hands to `--config`, where flags cannot say the change and the
-    /// whole configuration is known.
-    pub file: Option<ConfigFile>,
     /// The same as a NACK resource.
     pub nack: String,
-}
-
-/// A file for `nats consumer edit --config`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ConfigFile {
-    /// Its name in the command.
-    pub name: String,
-    /// Its JSON.
-    pub contents: String,
 }
 
 impl Change {
@@ -57,13 +43,11 @@ impl Change {
         before: &ConsumerSettings,
         after: &ConsumerSettings,
     ) -> Option<Self> {
-        let pairs = described(before).into_iter().zip(described(after));
-        let differences: Vec<_> = pairs
-            .filter(|(old, new)| old != new)
-            .map(|((key, old), (_, new))| format!("{key}: {old} -> {new}"))
-            .collect();
-        (!differences.is_empty()).then(|| Self {
-            differences,
+        let in_force = |settings: &ConsumerSettings| ConsumerSettings {
+            ack_wait: settings.deadline(1),
+            ..settings.clone()
+        };
+        (in_force(before) != in_force(after)).then(|| Self {
             apply: Edit::new(target, before, after, "new"),
             rollback: Edit::new(target, after, before, "old"),
         })
@@ -87,35 +71,24 @@ impl Edit {
         let nack = nack_resource(target, to);
         if let Some(flags) = flags(from, to) {
             let flags: Vec<_> = flags.iter().map(String::as_str).collect();
-            return Self { command: edit(&flags), file: None, nack };
+            return Self { command: edit(&flags), nack };
         }
         let name = format!("{}-{label}.json", slug(target));
-        let patch = patch(from, to);
-        let (write, file) = match target.config.and_then(|config| config.api_json.clone()) {
+        // The CLI refuses a new `ack_wait` beside a list. The server sets it from the list anyway.
+        let ack_wait = if to.backoff.is_empty() { to.ack_wait } else { from.deadline(1) };
+        let patch = api_fields(&ConsumerSettings { ack_wait, ..to.clone() });
+        let write = match target.config.and_then(|config| config.api_json.clone()) {
             Some(mut config) => {
-                config.extend(patch);
-                let contents = Value::Object(config).to_string();
-                (
-                    format!("printf '%s\\n' {}", quote(&contents)),
-                    Some(ConfigFile { name: name.clone(), contents }),
-                )
+                config.extend(patch.as_object().cloned().unwrap_or_default());
+                format!("printf '%s\\n' {}", quote(&Value::Object(config).to_string()))
             }
             None => {
                 let info = shell_command("nats consumer info", &names, &["--json"]);
-                (
-                    format!(
-                        "{info} | jq {}",
-                        quote(&format!(".config + {}", Value::Object(patch)))
-                    ),
-                    None,
-                )
+                format!("{info} | jq {}", quote(&format!(".config + {patch}")))
             }
         };
-        Self {
-            command: format!("{write} > {name} && {}", edit(&[&format!("--config={name}")])),
-            file,
-            nack,
-        }
+        let edit = edit(&[&format!("--config={name}")]);
+        Self { command: format!("{write} > {name} && {edit}"), nack }
     }
 }
 
@@ -160,19 +133,15 @@ fn flags(from: &ConsumerSettings, to: &ConsumerSettings) -> Option<Vec<String>> 
     Some(flags)
 }
 
-fn patch(from: &ConsumerSettings, to: &ConsumerSettings) -> Map<String, Value> {
-    let nanos = |duration: Duration| i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX);
-    // The CLI refuses a new `ack_wait` beside a list. The server sets it from the list anyway.
-    let ack_wait = if to.backoff.is_empty() { to.ack_wait } else { from.deadline(1) };
-    [
-        ("ack_wait", json!(nanos(ack_wait))),
-        ("backoff", to.backoff.iter().map(|step| nanos(*step)).collect()),
-        ("max_deliver", json!(limit(to.max_deliver))),
-        ("max_ack_pending", json!(limit(to.max_ack_pending))),
-    ]
-    .into_iter()
-    .map(|(key, value)| (key.to_owned(), value))
-    .collect()
+/// The settings as an object with the fields of a consumer's configuration in the API.
+pub fn api_fields(settings: &ConsumerSettings) -> Value {
+    let nanos = |duration: &Duration| i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX);
+    json!({
+        "ack_wait": nanos(&settings.ack_wait),
+        "backoff": settings.backoff.iter().map(nanos).collect::<Vec<_>>(),
+        "max_deliver": limit(settings.max_deliver),
+        "max_ack_pending": limit(settings.max_ack_pending),
+    })
 }
 
 fn nack_resource(target: Target, settings: &ConsumerSettings) -> String {
@@ -198,17 +167,6 @@ fn nack_resource(target: Target, settings: &ConsumerSettings) -> String {
     field("maxDeliver", json!(limit(settings.max_deliver)));
     field("maxAckPending", json!(limit(settings.max_ack_pending)));
     yaml
-}
-
-fn described(settings: &ConsumerSettings) -> [(&'static str, String); 4] {
-    let steps: Vec<_> = settings.backoff.iter().map(|step| duration::format(*step)).collect();
-    let limit = |limit: Option<u32>| limit.map_or("unlimited".into(), |limit| limit.to_string());
-    [
-        ("ack_wait", duration::format(settings.deadline(1))),
-        ("backoff", if steps.is_empty() { "none".into() } else { steps.join(", ") }),
-        ("max_deliver", limit(settings.max_deliver)),
-        ("max_ack_pending", limit(settings.max_ack_pending)),
-    ]
 }
 
 fn limit(limit: Option<u32>) -> i64 {

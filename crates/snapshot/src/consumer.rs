@@ -79,12 +79,11 @@ pub enum Setting {
 }
 
 impl Setting {
-    /// All four.
-    pub const ALL: [Self; 4] =
+    pub(crate) const ALL: [Self; 4] =
         [Self::AckWait, Self::Backoff, Self::MaxDeliver, Self::MaxAckPending];
 
     /// The API's name for it.
-    pub fn key(self) -> &'static str {
+    fn key(self) -> &'static str {
         match self {
             Self::AckWait => "ack_wait",
             Self::Backoff => "backoff",
@@ -114,7 +113,7 @@ pub struct ConsumerConfig {
     /// Its metadata.
     pub metadata: BTreeMap<String, String>,
     /// The whole configuration, where the source is the API's own JSON.
-    pub api_json: Option<Map<String, Value>>,
+    pub(crate) api_json: Option<Map<String, Value>>,
 }
 
 impl ConsumerConfig {

@@ -25,14 +25,6 @@ pub struct ConsumerCounters<N = u64> {
     pub ack_floor_stream_seq: N,
 }
 
-impl ConsumerCounters {
-    /// Reads the server's reply to a consumer-info request.
-    pub fn from_reply(json: &[u8]) -> Result<Self, Error> {
-        let counters = ConsumerCounters::read(Fields::of(&reply(json)?))?;
-        counters.complete().ok_or_else(|| Error::Incomplete("a consumer's counters".into()))
-    }
-}
-
 impl ConsumerCounters<Option<u64>> {
     pub(crate) fn read(info: Fields) -> Result<Self, Error> {
         let (delivered, floor) = (info.object("delivered"), info.object("ack_floor"));
@@ -84,8 +76,8 @@ pub struct StreamCounters {
 
 impl StreamCounters {
     /// Reads the server's reply to a stream-info request.
-    pub fn from_reply(json: &[u8]) -> Result<Self, Error> {
-        let counters = Self::read(Fields::of(&reply(json)?).object("state"))?;
+    pub fn from_reply(reply: &Value) -> Result<Self, Error> {
+        let counters = Self::read(Fields::of(reply).object("state"))?;
         counters.ok_or_else(|| Error::Incomplete("a stream's state".into()))
     }
 
@@ -103,11 +95,4 @@ impl StreamCounters {
             consumer_count: state.count("consumer_count")?.unwrap_or_default(),
         }))
     }
-}
-
-fn reply(json: &[u8]) -> Result<Value, Error> {
-    let reply = serde_json::from_slice(json)
-        .map_err(|error| Error::Syntax(format!("the server's reply is not JSON: {error}")))?;
-    Fields::of(&reply).check_reply()?;
-    Ok(reply)
 }

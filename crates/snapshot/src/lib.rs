@@ -22,7 +22,7 @@ mod saved;
 mod stream;
 pub mod text;
 
-pub use change::{Change, ConfigFile, Edit, Target, shell_command};
+pub use change::{Change, Edit, Target, api_fields, shell_command};
 pub use consumer::{AckPolicy, Consumer, ConsumerConfig, Leadership, Setting};
 pub use counters::{ConsumerCounters, StreamCounters};
 pub use error::Error;

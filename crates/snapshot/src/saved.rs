@@ -75,16 +75,4 @@ impl Saved {
     pub fn settings(&self, name: Option<&str>) -> Result<ConsumerSettings, Error> {
         self.consumer(name)?.settings()
     }
-
-    /// The last view of a consumer's stream. Where either has no name, a lone stream is taken for it.
-    pub fn stream_of(&self, consumer: &Consumer) -> Option<&Stream> {
-        let last = self.streams.last()?;
-        if consumer.stream.is_none() || last.name.is_none() {
-            return self.streams.iter().all(|stream| stream.name == last.name).then_some(last);
-        }
-        self.streams.iter().rfind(|stream| {
-            let accounts = stream.account.as_ref().zip(consumer.account.as_ref());
-            stream.name == consumer.stream && accounts.is_none_or(|(one, other)| one == other)
-        })
-    }
 }

@@ -8,7 +8,7 @@ use ackwise_api::{ErrorCode, absent_on, ask, covers};
 use ackwise_delivery::ConsumerSettings;
 use ackwise_dlq::{Options, Plan, Service, ServiceOptions};
 use ackwise_leftovers::{DESCRIPTION, Kind};
-use ackwise_snapshot::ConsumerCounters;
+use ackwise_snapshot::{ConsumerCounters, api_fields};
 use async_nats::jetstream::Context;
 use async_nats::{HeaderMap, Subject};
 use serde_json::json;
@@ -146,16 +146,9 @@ impl<'a> Stage<'a> {
         let version = self.context.client().server_info().version.parse().ok();
         settings.check(version.as_ref()).map_err(|refusal| Error::Invalid(refusal.to_string()))?;
         let Names { stream, consumer, filters, .. } = &self.names;
-        let nanos = |time: Duration| i64::try_from(time.as_nanos()).unwrap_or(i64::MAX);
-        let limit = |limit: Option<u32>| limit.map_or(-1, i64::from);
-        let mut config = json!({
-            "durable_name": consumer,
-            "ack_policy": "explicit",
-            "ack_wait": nanos(settings.deadline(1)),
-            "backoff": settings.backoff.iter().copied().map(nanos).collect::<Vec<_>>(),
-            "max_deliver": limit(settings.max_deliver),
-            "max_ack_pending": limit(settings.max_ack_pending),
-        });
+        let mut config = api_fields(settings);
+        config["durable_name"] = json!(consumer);
+        config["ack_policy"] = json!("explicit");
         match filters.as_slice() {
             [] => {}
             [only] => config["filter_subject"] = json!(only),

@@ -119,16 +119,9 @@ impl<'a> Queue<'a> {
 
     pub(super) async fn create_consumer(&self, clock: &Clock) -> Result<(), Error> {
         let (settings, Names { stream, consumer, .. }) = (self.settings(clock), &self.names);
-        let limit = |limit: Option<u32>| limit.map_or(-1, i64::from);
-        let mut config = json!({
-            "durable_name": consumer,
-            "deliver_policy": "all",
-            "ack_policy": "explicit",
-            "ack_wait": nanos(settings.ack_wait),
-            "backoff": settings.backoff.iter().map(|step| nanos(*step)).collect::<Vec<_>>(),
-            "max_deliver": limit(settings.max_deliver),
-            "max_ack_pending": limit(settings.max_ack_pending),
-        });
+        let mut config = ackwise_snapshot::api_fields(&settings);
+        config["durable_name"] = json!(consumer);
+        config["ack_policy"] = json!("explicit");
         // As a pool does that creates its own consumer, so that the doctor sees the budget.
         let policy = self.scenario.policy();
         if let Some(budget) = policy.max_attempts.filter(|_| policy.parks) {

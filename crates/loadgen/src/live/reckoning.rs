@@ -113,7 +113,7 @@ impl Auditor<'_> {
             let reply =
                 api::insist(context, &subject, &json!({ "deleted_details": list_gaps })).await;
             let reply = reply.doing("read the run's stream")?;
-            let state = StreamCounters::from_reply(reply.to_string().as_bytes());
+            let state = StreamCounters::from_reply(&reply);
             Ok::<_, Error>((state.doing("read the run's stream")?, reply))
         };
         let (state, _) = ask(false).await?;

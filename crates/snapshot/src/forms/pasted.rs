@@ -2,6 +2,7 @@
 
 use crate::fields::{Fields, wrong};
 use crate::{Consumer, Error, Saved, Setting, Stream, duration};
+use bytesize::ByteSize;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::time::Duration;
@@ -143,13 +144,7 @@ impl<'a> Block<'a> {
         let Some(row) = self.row(labels).filter(|row| row.value.contains(' ')) else {
             return Ok(None);
         };
-        let size = row.value.split_once(' ').and_then(|(number, unit)| {
-            let power = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"]
-                .iter()
-                .position(|known| known.eq_ignore_ascii_case(unit))?;
-            Some(number.parse::<f64>().ok()? * 1024f64.powi(power as i32))
-        });
-        size.map(|size| Some(size as u64)).ok_or_else(|| row.unreadable())
+        row.value.parse().map(|ByteSize(size)| Some(size)).map_err(|_| row.unreadable())
     }
 
     fn consumer(&self) -> Result<Consumer, Error> {
