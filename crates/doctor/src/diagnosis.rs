@@ -3,9 +3,9 @@
 use crate::case::Case;
 use crate::evidence::{Gap, Streams, has_counters};
 use crate::words::{count, rate, roughly, roughly_seconds};
-use crate::{Code, Evidence, Finding, Flow, Known, Recovery, Sample, Severity, Trend, rules};
-use ackwise_delivery::ConsumerSettings;
-use ackwise_snapshot::duration;
+use crate::{
+    Code, Evidence, Finding, Flow, Known, Recovery, Sample, Settings, Severity, Trend, rules,
+};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -78,50 +78,6 @@ pub struct Reading {
     pub num_waiting: Option<u64>,
 }
 
-/// Retry settings as a scenario writes them.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Settings {
-    /// The first deadline.
-    pub ack_wait: String,
-    /// One deadline per attempt.
-    pub backoff: Vec<String>,
-    /// -1 is unlimited.
-    pub max_deliver: i64,
-    /// -1 is unlimited.
-    pub max_ack_pending: i64,
-}
-
-impl From<&ConsumerSettings> for Settings {
-    fn from(settings: &ConsumerSettings) -> Self {
-        Self {
-            ack_wait: duration::format(settings.deadline(1)),
-            backoff: settings.backoff.iter().copied().map(duration::format).collect(),
-            max_deliver: settings.max_deliver.map_or(-1, i64::from),
-            max_ack_pending: settings.max_ack_pending.map_or(-1, i64::from),
-        }
-    }
-}
-
-impl Settings {
-    /// Each setting that differs, such as `ack_wait: 2s -> 30s`.
-    pub(crate) fn changes_to(&self, new: &Self) -> Vec<String> {
-        let pairs = self.pairs().into_iter().zip(new.pairs()).filter(|(old, new)| old != new);
-        pairs.map(|((key, old), (_, new))| format!("{key}: {old} -> {new}")).collect()
-    }
-
-    /// Each setting's name and value.
-    pub(crate) fn pairs(&self) -> [(&'static str, String); 4] {
-        let limit = |limit: i64| u64::try_from(limit).map_or("unlimited".into(), count);
-        let steps = if self.backoff.is_empty() { "none".into() } else { self.backoff.join(" ") };
-        [
-            ("ack_wait", self.ack_wait.clone()),
-            ("backoff", steps),
-            ("max_deliver", limit(self.max_deliver)),
-            ("max_ack_pending", limit(self.max_ack_pending)),
-        ]
-    }
-}
-
 impl Diagnosis {
     /// Diagnoses every consumer in the evidence. It reads no clock and asks no server.
     pub fn of(evidence: &Evidence, known: Known) -> Self {
@@ -185,7 +141,7 @@ impl Diagnosed {
         let finding = Finding::new(Code::NoData, Severity::Warning, evidence)
             .todo("Check the names, the account or domain, and this user's permissions.")
             .todo("Save /jsz with ?consumers=true&config=true, or `nats consumer info` itself.")
-            .futile("Reading this as healthy, or as lag: it is neither.");
+            .futile(rules::NOT_HEALTH);
         Self {
             account: None,
             stream: gap.stream.clone(),

@@ -149,7 +149,7 @@ impl Finding {
     }
 
     /// Whether it says that the doctor could not tell.
-    pub fn is_missing_data(&self) -> bool {
+    pub(crate) fn is_missing_data(&self) -> bool {
         matches!(self.code, Code::NoData | Code::NotLeader)
     }
 

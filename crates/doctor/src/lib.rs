@@ -27,10 +27,11 @@ mod recovery;
 mod render;
 mod rules;
 mod sample;
+mod settings;
 mod trend;
 mod words;
 
-pub use diagnosis::{Diagnosed, Diagnosis, Reading, Settings, Verdict};
+pub use diagnosis::{Diagnosed, Diagnosis, Reading, Verdict};
 pub use error::Error;
 pub use evidence::{Evidence, Known};
 pub use finding::{Cause, Code, Finding, Severity};
@@ -40,4 +41,5 @@ pub use live::{Observation, Scope};
 pub use profile::Profile;
 pub use recovery::{Check, Recovery};
 pub use sample::Sample;
+pub use settings::Settings;
 pub use trend::Trend;

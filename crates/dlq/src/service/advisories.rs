@@ -1,7 +1,8 @@
 //! Turns the advisories of one kind into entries.
 
+use super::bulk;
+use super::parker::{Parker, Source};
 use super::plan::{AdvisoryKind, Capture};
-use super::{Shared, Source, bulk};
 use crate::pull::{Pulled, Puller};
 use crate::stored::{StoredMessage, Which};
 use crate::{ApiError, Error, Letter, Origin, Reason};
@@ -42,17 +43,17 @@ struct Advisory {
 }
 
 struct Follower<'a> {
-    shared: &'a Shared,
+    parker: &'a Parker,
     kind: AdvisoryKind,
     /// A fading memory of how large originals have been.
     largest: AtomicUsize,
 }
 
 /// Reads until something goes wrong that calls for a fresh start.
-pub(super) async fn follow(shared: &Shared, stream: &str, capture: &Capture) -> Result<(), Error> {
-    let api = &shared.store().api;
+pub(super) async fn follow(parker: &Parker, stream: &str, capture: &Capture) -> Result<(), Error> {
+    let api = &parker.store().api;
     let largest = AtomicUsize::new(api.client.max_payload());
-    let follower = &Follower { shared, kind: capture.kind, largest };
+    let follower = &Follower { parker, kind: capture.kind, largest };
     let puller = Puller::open(api, stream, &capture.reader).await?;
     let chunks = stream::try_unfold(puller, |mut puller| async move {
         let chunk = follower.next_chunk(&mut puller).await?;
@@ -72,7 +73,7 @@ impl Follower<'_> {
         let mut chunk = Vec::new();
         while chunk.is_empty() {
             let pull = json!({ "batch": batch, "expires": expires.as_nanos() as u64 });
-            puller.pull(&self.shared.store().api, pull).await?;
+            puller.pull(&self.parker.store().api, pull).await?;
             while chunk.len() < batch {
                 match puller.next(SILENCE).await {
                     Pulled::Delivery(message) => chunk.push(message),
@@ -87,22 +88,22 @@ impl Follower<'_> {
     }
 
     async fn settle_all(&self, chunk: Vec<Message>) -> Result<(), Error> {
-        let shared = self.shared;
+        let parker = self.parker;
         // Asked anew each time, since the stream may have been deleted and created again.
-        let source = &shared.source().await?;
+        let source = &parker.source().await?;
         let mut advisories = Vec::with_capacity(chunk.len());
         for message in chunk {
             let advisory = serde_json::from_slice::<Advisory>(&message.payload).ok();
-            match advisory.filter(|advisory| advisory.concerns(shared, source)) {
+            match advisory.filter(|advisory| advisory.concerns(parker, source)) {
                 Some(advisory) => advisories.push((advisory, message)),
                 None => {
-                    shared.counters.ignored.fetch_add(1, Relaxed);
+                    parker.counts.lock().ignored += 1;
                     self.answer(message, Reply::Ack).await?;
                 }
             }
         }
         let sequences = advisories.iter().map(|(advisory, _)| advisory.stream_seq).collect();
-        let mut originals = bulk::read(shared, source, sequences).await;
+        let mut originals = bulk::read(parker, source, sequences).await;
 
         let mut rest = advisories.into_iter();
         while rest.len() > 0 {
@@ -126,7 +127,7 @@ impl Follower<'_> {
                     Reply::Ack
                 }
                 Err(error) => {
-                    self.shared.counters.failures.fetch_add(1, Relaxed);
+                    self.parker.counts.lock().failures += 1;
                     // Its size is unknown, so waves do not grow.
                     (largest, failure) = (largest.max(self.largest.load(Relaxed)), Some(error));
                     let ack = message.reply.as_deref().and_then(AckSubject::parse);
@@ -144,7 +145,7 @@ impl Follower<'_> {
                 return Err(error);
             }
             // Not an outage, so other messages may well succeed.
-            Some(error) => self.shared.warn(&error),
+            Some(error) => self.parker.warn(&error),
             None => {}
         }
         Ok(())
@@ -154,7 +155,7 @@ impl Follower<'_> {
         let Some(subject) = message.reply else { return Ok(()) };
         let body =
             if reply == Reply::Ack { Bytes::new() } else { reply.body().into_owned().into() };
-        let sent = self.shared.store().api.client.publish(subject, body).await;
+        let sent = self.parker.store().api.client.publish(subject, body).await;
         sent.map_err(|cause| Error::no_answer("acking", cause))
     }
 
@@ -165,7 +166,7 @@ impl Follower<'_> {
         advisory: Advisory,
         mut original: Option<StoredMessage>,
     ) -> Result<usize, Error> {
-        let (store, sequence) = (self.shared.store(), advisory.stream_seq);
+        let (store, sequence) = (self.parker.store(), advisory.stream_seq);
         if original.is_none() {
             original = store.api.get(&store.source, Which::At { seq: sequence }).await?;
         }
@@ -180,21 +181,21 @@ impl Follower<'_> {
             (_, Some(reason)) if DELETIONS.contains(&reason) => Reason::Deleted,
             _ => Reason::Terminated,
         };
-        let origin = Origin { consumer: self.shared.consumer.clone(), sequence, published: None };
+        let origin = Origin { consumer: self.parker.consumer.clone(), sequence, published: None };
         let story = Letter {
             attempts: advisory.deliveries,
             error: advisory.reason.filter(|reason| !reason.is_empty()),
             ..Letter::new("", "", origin, reason)
         };
-        self.shared.park(source, story, original).await?;
+        self.parker.park(source, story, original).await?;
         Ok(size)
     }
 }
 
 impl Advisory {
-    fn concerns(&self, shared: &Shared, source: &Source) -> bool {
+    fn concerns(&self, parker: &Parker, source: &Source) -> bool {
         self.stream_seq > 0
             && self.timestamp >= source.info.created
-            && (self.domain.is_none() || self.domain == shared.domain)
+            && (self.domain.is_none() || self.domain == parker.domain)
     }
 }

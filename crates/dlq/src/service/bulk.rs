@@ -2,7 +2,7 @@
 //!
 //! This only ever saves work: whatever it does not find is fetched singly.
 
-use super::{Shared, Source};
+use super::parker::{Parker, Source};
 use crate::scan::Scan;
 use crate::stored::StoredMessage;
 use async_nats::jetstream::stream::RetentionPolicy;
@@ -23,19 +23,19 @@ const SECONDS_OFF_AFTER_FAILURE: i64 = 60;
 pub(super) type Originals = FxHashMap<u64, StoredMessage>;
 
 /// Some, all or none of the messages with these sequences.
-pub(super) async fn read(shared: &Shared, source: &Source, mut wanted: Vec<u64>) -> Originals {
+pub(super) async fn read(parker: &Parker, source: &Source, mut wanted: Vec<u64>) -> Originals {
     let mut found = Originals::default();
     let config = &source.info.config;
     // Under another retention, or a limit on consumers, one more consumer changes things.
     let is_harmless = config.retention == RetentionPolicy::Limits && config.max_consumers <= 0;
     let now = Timestamp::now().as_second();
-    if !shared.options.bulk_reads || !is_harmless || now < shared.bulk_off_until.load(Relaxed) {
+    if !parker.options.bulk_reads || !is_harmless || now < parker.bulk_off_until.load(Relaxed) {
         return found;
     }
     wanted.sort_unstable();
     let Some(run @ [first, .., last]) = densest(&wanted) else { return found };
 
-    let store = shared.store();
+    let store = parker.store();
     let mut scan = Scan::new(&store.api, &store.source, *first..=*last, false);
     let reading = async {
         let mut bytes = 0;
@@ -52,7 +52,7 @@ pub(super) async fn read(shared: &Shared, source: &Source, mut wanted: Vec<u64>)
     };
     if tokio::time::timeout(PATIENCE, reading).await != Ok(Some(())) {
         tracing::info!("a bulk read failed, so originals are fetched singly for a minute");
-        shared.bulk_off_until.store(now + SECONDS_OFF_AFTER_FAILURE, Relaxed);
+        parker.bulk_off_until.store(now + SECONDS_OFF_AFTER_FAILURE, Relaxed);
     }
     found
 }

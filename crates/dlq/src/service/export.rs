@@ -1,6 +1,6 @@
 //! The service's Prometheus metrics.
 
-use super::{Service, Shared, waiting};
+use super::{Parker, Service, waiting};
 use crate::Status;
 use jiff::Timestamp;
 use prometheus_client::collector::Collector;
@@ -17,7 +17,7 @@ const REFRESH: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 struct Export {
-    shared: Arc<Shared>,
+    parker: Arc<Parker>,
     /// The stream's status and the advisories waiting; `None` while the server does not answer.
     reading: watch::Receiver<Option<(Status, u64)>>,
 }
@@ -26,11 +26,11 @@ impl Service {
     /// Adds the `ackwise_dlq_*` metrics to a registry, and keeps them fresh while the service runs.
     pub fn register(&mut self, registry: &mut Registry) {
         let (readings, reading) = watch::channel(None);
-        let (shared, plan) = (self.shared.clone(), self.plan.clone());
+        let (parker, plan) = (self.parker.clone(), self.plan.clone());
         self.tasks.spawn(async move {
             loop {
-                let status = shared.dead_letters.status().await.ok();
-                readings.send_replace(status.zip(waiting(&shared.store().api, &plan).await.ok()));
+                let status = parker.dead_letters.status().await.ok();
+                readings.send_replace(status.zip(waiting(&parker.store().api, &plan).await.ok()));
                 tokio::time::sleep(REFRESH).await;
             }
         });
@@ -39,12 +39,12 @@ impl Service {
             |name: &'static str, value: &str| (name.into(), value.replace('"', "\\\"").into());
         let labels = [
             label("stream", self.dead_letters().source()),
-            label("consumer", &self.shared.consumer),
+            label("consumer", &self.parker.consumer),
         ];
         registry
             .sub_registry_with_prefix("ackwise_dlq")
             .sub_registry_with_labels(labels.into_iter())
-            .register_collector(Box::new(Export { shared: self.shared.clone(), reading }));
+            .register_collector(Box::new(Export { parker: self.parker.clone(), reading }));
     }
 }
 
@@ -53,7 +53,7 @@ impl Collector for Export {
         let mut put = |name, help, metric: &dyn EncodeMetric| {
             metric.encode(encoder.encode_descriptor(name, help, None, metric.metric_type())?)
         };
-        let counts = self.shared.counts();
+        let counts = *self.parker.counts.lock();
         for (name, help, count) in [
             ("parked", "New entries", counts.parked),
             ("payload_gone", "New entries whose payload was gone", counts.payload_gone),

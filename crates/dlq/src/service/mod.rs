@@ -4,32 +4,28 @@ mod advisories;
 mod bulk;
 #[cfg(feature = "metrics")]
 mod export;
+mod parker;
 mod plan;
 mod stranded;
 
 pub use plan::{AdvisoryKind, Capture, Plan, PlannedStream, captures};
 pub use stranded::find_stranded;
 
-use crate::api::{Api, StreamInfo};
-use crate::store::Store;
-use crate::stored::StoredMessage;
-use crate::{DeadLetters, Error, Letter, Options, Reason, StreamSettings, Via};
-use ackwise_text::printable;
+use crate::api::Api;
+use crate::{DeadLetters, Error, Options, StreamSettings};
 use async_nats::HeaderName;
 use async_nats::jetstream::Context;
-use async_nats::jetstream::stream::RetentionPolicy;
 use futures_util::future::try_join_all;
-use jiff::Timestamp;
+use parker::Parker;
 use serde::Serialize;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 const RESTART_PAUSE: Duration = Duration::from_millis(500);
+/// More advisories than this waiting put a sweep off.
 const BACKLOG: u64 = 256;
-const SECONDS_BETWEEN_WARNINGS: i64 = 5;
 
 /// The settings of a [`Service`].
 #[derive(Clone, Debug)]
@@ -71,45 +67,15 @@ pub struct Counts {
     pub failures: u64,
 }
 
-#[derive(Debug, Default)]
-struct Counters {
-    parked: AtomicU64,
-    payload_gone: AtomicU64,
-    stranded: AtomicU64,
-    already_parked: AtomicU64,
-    ignored: AtomicU64,
-    failures: AtomicU64,
-}
-
 /// Parks the messages of one consumer that used up MaxDeliver or were terminated.
 ///
 /// It rides out outages by itself, any number of replicas may run, and it can be stopped or
 /// dropped at any moment: an advisory is acked only after its entry is stored.
 #[derive(Debug)]
 pub struct Service {
-    shared: Arc<Shared>,
+    parker: Arc<Parker>,
     plan: Plan,
     tasks: JoinSet<()>,
-}
-
-#[derive(Debug)]
-struct Shared {
-    dead_letters: DeadLetters,
-    consumer: String,
-    domain: Option<String>,
-    options: ServiceOptions,
-    counters: Counters,
-    last_warning: AtomicI64,
-    bulk_off_until: AtomicI64,
-}
-
-/// The source stream and its consumer, as they are now.
-struct Source {
-    info: StreamInfo,
-    /// An exhausted message stays in a work queue or an interest stream until it is acked. Until
-    /// then, too, an older server repeats its advisory at each restart, which would undo a purge.
-    needs_clearing: bool,
-    max_deliver: u64,
 }
 
 impl Service {
@@ -123,26 +89,18 @@ impl Service {
         options: ServiceOptions,
     ) -> Result<Self, Error> {
         let (plan, dead_letters) = prepare(context, source, consumer, &options.streams).await?;
-        let shared = Arc::new(Shared {
-            dead_letters,
-            consumer: consumer.to_owned(),
-            domain: plan.domain.clone(),
-            options,
-            counters: Counters::default(),
-            last_warning: AtomicI64::new(0),
-            bulk_off_until: AtomicI64::new(0),
-        });
+        let parker = Arc::new(Parker::new(dead_letters, consumer, plan.domain.clone(), options));
         let mut tasks = JoinSet::new();
-        tasks.spawn(follow_forever(shared.clone(), plan.clone()));
-        if let Some(pause) = shared.options.sweep_every {
-            tasks.spawn(sweep_forever(shared.clone(), plan.clone(), pause));
+        tasks.spawn(follow_forever(parker.clone(), plan.clone()));
+        if let Some(pause) = parker.options.sweep_every {
+            tasks.spawn(sweep_forever(parker.clone(), plan.clone(), pause));
         }
-        Ok(Self { shared, plan, tasks })
+        Ok(Self { parker, plan, tasks })
     }
 
     /// The stream that it parks in.
     pub fn dead_letters(&self) -> &DeadLetters {
-        &self.shared.dead_letters
+        &self.parker.dead_letters
     }
 
     /// The plan that it started with.
@@ -150,15 +108,9 @@ impl Service {
         &self.plan
     }
 
-    /// The streams that did not exist before it started.
-    pub fn created_streams(&self) -> Vec<String> {
-        let streams = [&self.plan.dead_letters].into_iter().chain(&self.plan.advisories);
-        streams.filter(|stream| !stream.exists).map(|new| new.settings.name.clone()).collect()
-    }
-
     /// What it has done so far.
     pub fn counts(&self) -> Counts {
-        self.shared.counts()
+        *self.parker.counts.lock()
     }
 
     /// Waits until every advisory captured so far has its entry, or fails with [`Error::Behind`].
@@ -168,7 +120,7 @@ impl Service {
         let started = Instant::now();
         let mut was_idle = false;
         loop {
-            let waiting = waiting(&self.shared.store().api, &self.plan).await?;
+            let waiting = waiting(&self.parker.store().api, &self.plan).await?;
             // Twice in a row, for an advisory on its way from the consumer to the capture stream.
             if waiting == 0 && was_idle {
                 return Ok(());
@@ -208,109 +160,33 @@ async fn prepare(
     Ok((plan, dead_letters))
 }
 
-async fn follow_forever(shared: Arc<Shared>, mut plan: Plan) {
-    let store = shared.store();
+async fn follow_forever(parker: Arc<Parker>, mut plan: Plan) {
+    let store = parker.store();
     loop {
-        let kinds = plan.captures.iter().map(|c| advisories::follow(&shared, plan.stream_of(c), c));
+        let kinds = plan.captures.iter().map(|c| advisories::follow(&parker, plan.stream_of(c), c));
         if let Err(error) = try_join_all(kinds).await {
-            shared.warn(&error);
+            parker.warn(&error);
         }
         sleep(RESTART_PAUSE).await;
         // Someone may have deleted a stream or a reader.
-        let options = &shared.options.streams;
-        match prepare(&store.api.context, &store.source, &shared.consumer, options).await {
+        let options = &parker.options.streams;
+        match prepare(&store.api.context, &store.source, &parker.consumer, options).await {
             Ok((fresh, _)) => plan = fresh,
-            Err(error) => shared.warn(&error),
+            Err(error) => parker.warn(&error),
         }
     }
 }
 
-async fn sweep_forever(shared: Arc<Shared>, plan: Plan, pause: Duration) {
+async fn sweep_forever(parker: Arc<Parker>, plan: Plan, pause: Duration) {
     loop {
         // What a backlog of advisories is about to park looks stranded too.
-        if waiting(&shared.store().api, &plan).await.is_ok_and(|waiting| waiting > BACKLOG) {
+        if waiting(&parker.store().api, &plan).await.is_ok_and(|waiting| waiting > BACKLOG) {
             sleep(pause).await;
             continue;
         }
-        let may_be_more = stranded::sweep(&shared).await.inspect_err(|error| shared.warn(error));
+        let may_be_more = stranded::sweep(&parker).await.inspect_err(|error| parker.warn(error));
         if !may_be_more.unwrap_or(false) {
             sleep(pause).await;
         }
-    }
-}
-
-impl Shared {
-    fn store(&self) -> &Store {
-        &self.dead_letters.0
-    }
-
-    fn counts(&self) -> Counts {
-        let counters = &self.counters;
-        Counts {
-            parked: counters.parked.load(Relaxed),
-            payload_gone: counters.payload_gone.load(Relaxed),
-            stranded: counters.stranded.load(Relaxed),
-            already_parked: counters.already_parked.load(Relaxed),
-            ignored: counters.ignored.load(Relaxed),
-            failures: counters.failures.load(Relaxed),
-        }
-    }
-
-    fn warn(&self, error: &Error) {
-        let now = Timestamp::now().as_second();
-        if (now - self.last_warning.load(Relaxed)).abs() >= SECONDS_BETWEEN_WARNINGS {
-            self.last_warning.store(now, Relaxed);
-            tracing::warn!(
-                "parking is delayed, and will be tried again: {}",
-                printable(&error.to_string())
-            );
-        }
-    }
-
-    async fn source(&self) -> Result<Source, Error> {
-        let Store { api, source, .. } = self.store();
-        let info = api.stream(source).await?;
-        let advises_once = api.client.is_server_compatible(2, 11, 0);
-        let config = match info.config.retention {
-            RetentionPolicy::Limits if advises_once => None,
-            _ => api.find_consumer(source, &self.consumer).await?.map(|consumer| consumer.config),
-        };
-        Ok(Source {
-            info,
-            // Under any other policy an ack would also settle every earlier message.
-            needs_clearing: config.as_ref().is_some_and(|config| config.ack_policy == "explicit"),
-            max_deliver: config.map_or(0, |config| config.max_deliver.max(0) as u64),
-        })
-    }
-
-    /// Completes `letter` from the original, parks it, and only then clears the original.
-    async fn park(
-        &self,
-        source: &Source,
-        mut letter: Letter,
-        original: Option<StoredMessage>,
-    ) -> Result<(), Error> {
-        let store = self.store();
-        let is_gone = original.is_none();
-        if let Some(StoredMessage { subject, time, headers, payload, .. }) = original {
-            let key = self.options.key_header.clone().and_then(|name| headers.get(name));
-            letter.key = key.map(ToString::to_string);
-            letter.origin.published = Some(time);
-            (letter.subject, letter.headers, letter.payload) = (subject, headers, payload);
-        }
-        let parked = store.park(source.info.epoch(), &letter, Via::Advisory, is_gone).await?;
-        let counters = &self.counters;
-        if parked.already_there {
-            counters.already_parked.fetch_add(1, Relaxed);
-        } else {
-            counters.parked.fetch_add(1, Relaxed);
-            counters.payload_gone.fetch_add(is_gone.into(), Relaxed);
-            counters.stranded.fetch_add((letter.reason == Reason::Stranded).into(), Relaxed);
-        }
-        if source.needs_clearing && !is_gone {
-            // If this ack is lost, the next sweep of a work queue sends it again.
-            store.ack_original(&self.consumer, letter.origin.sequence).await?;
-        }
-        Ok(())
     }
 }

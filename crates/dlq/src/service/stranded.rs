@@ -1,13 +1,12 @@
 //! Messages that a work queue still holds although their consumer is done with them.
 
-use super::Shared;
+use super::Parker;
 use crate::api::{Api, ConsumerInfo};
 use crate::stored::Which;
 use crate::{Error, Letter, Origin, Reason};
 use async_nats::jetstream::Context;
 use async_nats::jetstream::stream::RetentionPolicy;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// An acked message stays in the stream for a moment, and must not be taken for a stranded one.
@@ -68,12 +67,12 @@ fn settled_through(info: &ConsumerInfo) -> u64 {
 }
 
 /// Parks and clears what is stranded. True if there may be more.
-pub(super) async fn sweep(shared: &Shared) -> Result<bool, Error> {
-    let store = shared.store();
-    let source = &shared.source().await?;
+pub(super) async fn sweep(parker: &Parker) -> Result<bool, Error> {
+    let store = parker.store();
+    let source = &parker.source().await?;
     let found =
-        find_stranded(&store.api.context, &store.source, &shared.consumer, MOST_PER_SWEEP).await?;
-    if found.is_empty() || shared.source().await?.info.created != source.info.created {
+        find_stranded(&store.api.context, &store.source, &parker.consumer, MOST_PER_SWEEP).await?;
+    if found.is_empty() || parker.source().await?.info.created != source.info.created {
         return Ok(false);
     }
     let is_full_sweep = found.len() == MOST_PER_SWEEP;
@@ -82,13 +81,13 @@ pub(super) async fn sweep(shared: &Shared) -> Result<bool, Error> {
         else {
             return Ok(());
         };
-        let origin = Origin { consumer: shared.consumer.clone(), sequence, published: None };
+        let origin = Origin { consumer: parker.consumer.clone(), sequence, published: None };
         let story = Letter {
             attempts: source.max_deliver,
             ..Letter::new("", "", origin, Reason::Stranded)
         };
-        shared.park(source, story, Some(original)).await.inspect_err(|_| {
-            shared.counters.failures.fetch_add(1, Relaxed);
+        parker.park(source, story, Some(original)).await.inspect_err(|_| {
+            parker.counts.lock().failures += 1;
         })
     };
     stream::iter(found).map(Ok).try_for_each_concurrent(FETCHES_AT_ONCE, rescue).await?;

@@ -11,13 +11,18 @@ async fn plan(rig: &Rig) -> Result<Plan, Error> {
     Plan::make(&rig.js, "ORDERS", "shipping", &Options::default()).await
 }
 
+fn created(service: &ackwise_dlq::Service) -> Vec<&str> {
+    let streams = [&service.plan().dead_letters].into_iter().chain(&service.plan().advisories);
+    streams.filter(|stream| !stream.exists).map(|new| new.settings.name.as_str()).collect()
+}
+
 #[tokio::test]
 async fn a_plan_changes_nothing_and_is_what_gets_made() {
     let rig = Rig::with(json!({ "storage": "memory" })).await;
     let before = plan(&rig).await.unwrap();
     assert_eq!(rig.api("STREAM.NAMES", json!({})).await["streams"], json!(["ORDERS"]));
 
-    assert_eq!(rig.serve().await.created_streams(), [DLQ, OWN]);
+    assert_eq!(created(&rig.serve().await), [DLQ, OWN]);
     let after = plan(&rig).await.unwrap();
     assert!(after.dead_letters.exists && !before.dead_letters.exists);
     assert_eq!(after.dead_letters.settings, before.dead_letters.settings);
@@ -49,7 +54,7 @@ async fn it_captures_nothing_when_one_stream_holds_all_and_finds_what_came_befor
     rig.work(1, |_| "+TERM").await;
 
     let service = rig.serve().await;
-    assert_eq!(service.created_streams(), [DLQ]);
+    assert_eq!(created(&service), [DLQ]);
     assert_eq!(awaited(service.dead_letters(), 1).await[0].letter.payload, "early");
 }
 

@@ -110,10 +110,9 @@ impl Frame {
         let mut bytes = Vec::new();
         let start = (&mut *from).take(LONGEST_LINE).read_until(b'\n', &mut bytes).await?;
         let line = String::from_utf8_lossy(&bytes).into_owned();
-        let Some(sizes) = sizes(&line) else {
+        let Some((headers, total)) = sizes(&line) else {
             return Ok((start > 0).then_some(Self { bytes, line, body: None }));
         };
-        let (headers, total) = sizes;
         bytes.resize(start + total + 2, 0);
         from.read_exact(&mut bytes[start..]).await?;
         Ok(Some(Self { bytes, line, body: Some(start + headers) }))

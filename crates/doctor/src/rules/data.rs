@@ -1,11 +1,10 @@
 //! What the evidence does not show.
 
+use super::NOT_HEALTH;
 use crate::case::Case;
 use crate::evidence::has_counters;
 use crate::{Code, Finding, Severity};
 use ackwise_snapshot::{Leadership, Setting};
-
-const NOT_HEALTH: &str = "Reading this as healthy, or as lag: it is neither.";
 
 pub(super) fn missing(case: &Case) -> Option<Finding> {
     let finding = |code, evidence: String| {

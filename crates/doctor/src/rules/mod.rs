@@ -9,7 +9,7 @@ mod window;
 
 use crate::case::Case;
 use crate::{Finding, Severity, Trend};
-use ackwise_snapshot::duration;
+use ackwise_snapshot::{duration, shell_command};
 use std::cmp::Reverse;
 use std::time::Duration;
 
@@ -39,6 +39,9 @@ const ON_SETTINGS: [Rule; 10] = [
     settings::known_server_fault,
 ];
 
+/// What not to do with missing telemetry.
+pub(crate) const NOT_HEALTH: &str = "Reading this as healthy, or as lag: it is neither.";
+
 /// What must be ruled out before anyone lengthens a deadline.
 const RULE_OUT: &str = "Before you lengthen the deadline, rule out worker restarts, downstream \
     latency and CPU throttling: a longer one hides each of them, and delays every recovery.";
@@ -59,6 +62,11 @@ fn by_trend(case: &Case) -> Severity {
         Trend::Unknown if case.is_silent() && case.pending() > 0 => Severity::Error,
         _ => Severity::Warning,
     }
+}
+
+/// Shows one stored message.
+fn get_command(case: &Case, sequence: u64) -> Option<String> {
+    Some(shell_command("nats stream get", &[case.identity.stream?, &sequence.to_string()], &[]))
 }
 
 /// Asks for a sample that outlasts two deadlines, so that a message is seen to expire.

@@ -1,11 +1,10 @@
 //! Why messages come back.
 
-use super::{RULE_OUT, by_trend, sample_command};
+use super::{RULE_OUT, by_trend, get_command, sample_command};
 use crate::case::Case;
 use crate::flow::MENTIONED_REDELIVERY;
 use crate::words::{count, counted, percent};
 use crate::{Cause, Code, Finding, Sample, Severity};
-use ackwise_snapshot::shell_command;
 
 pub(super) fn growing(case: &Case) -> Option<Finding> {
     let flow = case.flow?;
@@ -132,12 +131,11 @@ fn explain(case: &Case, sample: &Sample, mut finding: Finding) -> Finding {
     {
         let sequences: Vec<_> = sample.failing.iter().map(u64::to_string).collect();
         let evidence = format!("The same messages fail every time: {}.", sequences.join(", "));
-        let get = |stream| shell_command("nats stream get", &[stream, &worst.to_string()], &[]);
         finding
             .because(Cause::Poison, evidence)
             .todo("Look at one. Park what can never succeed on its first failure.")
             .futile("More attempts or longer delays: they hold places in the window for longer.")
-            .run(case.identity.stream.map(get))
+            .run(get_command(case, *worst))
     } else if is_naking && !retries_fail {
         finding
             .because(Cause::TransientFailures, "The workers NAK them, and retries succeed.")

@@ -1,5 +1,6 @@
 //! What becomes of a message that fails.
 
+use super::get_command;
 use crate::case::Case;
 use crate::words::{count, counted, percent, roughly};
 use crate::{Code, Finding, Severity};
@@ -135,11 +136,10 @@ pub(super) fn stranded(case: &Case) -> Option<Finding> {
             (Severity::Warning, state.first_seq, evidence)
         }
     };
-    let get = |stream| shell_command("nats stream get", &[stream, &first.to_string()], &[]);
     let finding = Finding::new(Code::StrandedMessages, severity, evidence)
         .todo("Run the advisory service: it parks them, and they can then be replayed.")
         .futile("Raising MaxDeliver: that revives nothing.");
-    Some(finding.run(case.identity.stream.map(get)).run(case.command("ackwise dlq serve", &[])))
+    Some(finding.run(get_command(case, first)).run(case.command("ackwise dlq serve", &[])))
 }
 
 pub(super) fn dead_letters_full(case: &Case) -> Option<Finding> {
