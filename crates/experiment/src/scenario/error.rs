@@ -6,6 +6,10 @@ use serde_json::Value;
 use std::ops::Range;
 use toml::de::{DeTable, DeValue};
 
+/// The bytes that are shown of a `--set` or of one word, and of a whole problem.
+const LONGEST_WORD: usize = 160;
+const LONGEST_PROBLEM: usize = 800;
+
 /// A scenario that cannot run. It displays the file, the line, the cause and the likely fix.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -74,7 +78,12 @@ impl ScenarioError {
         Self(message)
     }
 
+    pub(super) fn at_override(assignment: &str, problem: &str) -> Self {
+        Self(format!("--set {}: {}", abridge(assignment, LONGEST_WORD), brief(problem)))
+    }
+
     pub(super) fn at_span(source: &Source, title: &str, span: Option<Range<usize>>) -> Self {
+        let title = brief(title);
         let Some(span) = span else { return Self(format!("{}: {title}", source.name)) };
         let snippet = Snippet::source(&source.text)
             .path(&source.name)
@@ -91,7 +100,7 @@ impl ScenarioError {
             key.starts_with(&blamed) || blamed.starts_with(&key)
         });
         if let Some(set) = set {
-            return Self(format!("--set {set}: {}", invalid.problem));
+            return Self::at_override(set, &invalid.problem);
         }
         let span = DeTable::parse(&source.text).ok().and_then(|table| {
             let root = DeValue::Table(table.into_inner());
@@ -107,6 +116,22 @@ impl ScenarioError {
         });
         Self::at_span(source, &invalid.to_string(), span)
     }
+}
+
+/// A problem quotes what the user wrote, which may be a whole file pasted by mistake.
+fn brief(problem: &str) -> String {
+    let words: Vec<_> = problem.split(' ').map(|word| abridge(word, LONGEST_WORD)).collect();
+    abridge(&words.join(" "), LONGEST_PROBLEM)
+}
+
+/// Leaves out the middle, since the key stands first and the fix last.
+fn abridge(text: &str, most: usize) -> String {
+    if text.len() <= most {
+        return text.into();
+    }
+    let head = text.floor_char_boundary(most / 2);
+    let tail = text.ceil_char_boundary(text.len() - most / 2);
+    format!("{}…{}", &text[..head], &text[tail..])
 }
 
 /// How many parts of a dotted key the file has, and where the last of them is.

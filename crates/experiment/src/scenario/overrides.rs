@@ -1,7 +1,6 @@
 //! Dotted keys laid over a scenario: `--set`, sweeps and variants.
 
 use super::Invalid;
-use super::units::plain;
 use serde_json::{Map, Value};
 
 /// Dotted keys and their values, in the order written.
@@ -60,15 +59,21 @@ pub(super) fn flatten(table: Overrides, depth: usize) -> Overrides {
     flat
 }
 
-/// Lays `overrides` over `document`.
-pub(super) fn apply(document: &mut Value, overrides: &Overrides) -> Result<(), Invalid> {
-    // A case that names a file tests that file, not the keys that it inherits.
-    if overrides.contains_key("consumer.from")
+/// Lays a case's keys over `document`, and then those of `--set`.
+pub(super) fn apply(document: &mut Value, layers: [&Overrides; 2]) -> Result<(), Invalid> {
+    // Naming a file tests that file, and not the keys that the scenario has in its place.
+    if layers.iter().any(|layer| layer.contains_key("consumer.from"))
         && let Some(Value::Object(consumer)) = document.get_mut("consumer")
     {
         consumer.retain(|key, _| key == "name");
     }
-    overrides.iter().try_for_each(|(key, value)| set(document, key, value))
+    layers.into_iter().flatten().try_for_each(|(key, value)| set(document, key, value))
+}
+
+/// Whether setting `key` leaves nothing of `earlier`.
+pub(super) fn replaces(key: &str, earlier: &str) -> bool {
+    let is_part = format!("{earlier}.").starts_with(&format!("{key}."));
+    is_part || form_of(key).zip(form_of(earlier)).is_some_and(|(a, b)| a.0 == b.0 && a.1 != b.1)
 }
 
 fn set(document: &mut Value, key: &str, value: &Value) -> Result<(), Invalid> {
@@ -104,30 +109,21 @@ fn set(document: &mut Value, key: &str, value: &Value) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// A key of one form of a value, such as `handler.time.samples`, replaces those of any other.
-fn drop_other_forms(document: &mut Value, key: &str) -> Option<()> {
+/// For a key of a value that has several forms: that value's key, and all keys of the same form.
+fn form_of(key: &str) -> Option<(&str, &'static [&'static str])> {
     let (table, part) = key.rsplit_once('.')?;
     let forms: [&[&str]; 3] = match table {
         "handler.time" => [&["p50", "p99"], &["mean"], &["samples", "column", "unit"]],
         "load.payload" => [&["min", "max"], &["lines"], &["messages"]],
         _ => return None,
     };
-    let form = forms.into_iter().find(|form| form.contains(&part))?;
+    Some((table, forms.into_iter().find(|form| form.contains(&part))?))
+}
+
+/// A key of one form of a value, such as `handler.time.samples`, replaces those of any other.
+fn drop_other_forms(document: &mut Value, key: &str) -> Option<()> {
+    let (table, form) = form_of(key)?;
     let table = document.pointer_mut(&format!("/{}", table.replace('.', "/")))?.as_object_mut()?;
     table.retain(|key, _| form.contains(&key.as_str()));
     Some(())
-}
-
-/// A value in a case's name.
-pub(crate) fn label(value: &Value) -> String {
-    match value {
-        Value::Array(items) => {
-            format!("[{}]", items.iter().map(label).collect::<Vec<_>>().join(","))
-        }
-        Value::Object(table) => {
-            let pairs: Vec<_> = table.iter().map(|(k, v)| format!("{k}={}", label(v))).collect();
-            format!("{{{}}}", pairs.join(","))
-        }
-        other => plain(other),
-    }
 }

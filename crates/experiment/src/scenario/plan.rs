@@ -1,6 +1,7 @@
 //! From a scenario file to its cases.
 
 use super::overrides::{self, Overrides};
+use super::units::plain;
 use super::{Invalid, Scenario, ScenarioError, spelling};
 use crate::inputs::Reader;
 use serde::{Deserialize, Serialize};
@@ -38,7 +39,16 @@ pub struct Case {
 impl Case {
     /// A setting's value, as case names and tables show it.
     pub fn label(value: &Value) -> String {
-        overrides::label(value)
+        match value {
+            Value::Array(items) => {
+                format!("[{}]", items.iter().map(Self::label).collect::<Vec<_>>().join(","))
+            }
+            Value::Object(table) => {
+                let pairs = table.iter().map(|(key, part)| format!("{key}={}", Self::label(part)));
+                format!("{{{}}}", pairs.collect::<Vec<_>>().join(","))
+            }
+            other => plain(other),
+        }
     }
 }
 
@@ -93,9 +103,9 @@ impl Plan {
         let mut set = Overrides::new();
         for text in &source.overrides {
             let (key, value) = overrides::parse(text).ok_or_else(|| {
-                ScenarioError::plain(format!("--set {text}: write it as consumer.ack_wait=5s"))
+                ScenarioError::at_override(text, "write it as consumer.ack_wait=5s")
             })?;
-            sweep.shift_remove(&key);
+            sweep.retain(|swept, _| !overrides::replaces(&key, swept));
             match key.strip_prefix("sweep.") {
                 Some(swept) => sweep.insert(swept.replace('"', ""), value),
                 None => set.insert(key, value),
@@ -115,7 +125,8 @@ impl Plan {
                 .and_then(|scenario| reader.complete(scenario))
                 .and_then(|scenario| scenario.validate().map(|()| scenario))
                 .map_err(|invalid| blame(&within, invalid))?;
-            settings.retain(|key, _| !set.contains_key(key) && !key.starts_with("expect."));
+            let replaced = |own: &str| set.keys().any(|key| overrides::replaces(key, own));
+            settings.retain(|own, _| !replaced(own) && !own.starts_with("expect."));
             cases.push(Case { name, settings, baseline, scenario });
         }
         Ok(Self { source, folder: folder.to_owned(), base, cases })
@@ -129,8 +140,7 @@ impl Plan {
 
 fn build(document: &Value, case: &Overrides, set: &Overrides) -> Result<Scenario, Invalid> {
     let mut document = document.clone();
-    overrides::apply(&mut document, case)?;
-    overrides::apply(&mut document, set)?;
+    overrides::apply(&mut document, [case, set])?;
     spelling::tidy_choices(&mut document);
     let has = |pointer| document.pointer(pointer).is_some();
     if has("/load/stage") && (has("/load/rate") || has("/load/duration")) {
@@ -174,7 +184,7 @@ fn combinations(sweep: &Overrides, variants: usize) -> Result<Vec<Draft>, Invali
         let blame = |problem| Invalid::new(format!("sweep.{key}"), problem);
         let values = values.as_array().filter(|values| !values.is_empty());
         let values = values.ok_or_else(|| blame("list the values to try in [brackets]"))?;
-        if values.iter().map(overrides::label).collect::<HashSet<_>>().len() < values.len() {
+        if values.iter().map(Case::label).collect::<HashSet<_>>().len() < values.len() {
             return Err(blame("a value is listed twice; use `repeats` to run a case again"));
         }
         axes.push((key, values));
@@ -192,7 +202,7 @@ fn combinations(sweep: &Overrides, variants: usize) -> Result<Vec<Draft>, Invali
     let draft = |settings: Overrides| {
         let pair = |(key, value): (&String, &Value)| {
             let short = key.split_once('.').map_or(key.as_str(), |(_, rest)| rest);
-            format!("{short}={}", overrides::label(value))
+            format!("{short}={}", Case::label(value))
         };
         let name = settings.iter().map(pair).collect::<Vec<_>>().join(" ");
         let name = if name.is_empty() { "default".into() } else { name };

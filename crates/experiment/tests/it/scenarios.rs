@@ -81,6 +81,40 @@ fn sweeps_multiply_and_set_wins_over_them() {
 }
 
 #[test]
+fn set_never_leaves_a_case_named_for_a_value_that_it_does_not_have() {
+    let tails = "handler.time = { p50 = '1s', p99 = '2s' }\nsweep.handler.time.p99 = ['3s', '4s']";
+    for (set, cases) in
+        [("handler.time=5ms", 1), ("handler.time.mean=5ms", 1), ("handler.time.p50=5ms", 2)]
+    {
+        assert_eq!(plan(tails, &[set]).cases.len(), cases, "{set}");
+    }
+
+    let folder = tempfile::tempdir().unwrap();
+    let saved = folder.path().join("saved.json");
+    let config = r#"{"durable_name": "a", "ack_policy": "explicit", "ack_wait": 7000000000, "max_deliver": 9}"#;
+    std::fs::write(&saved, config).unwrap();
+    let text = "consumer.max_deliver = 2\nsweep.consumer.ack_wait = ['1s', '5s']";
+    let cases = plan(text, &[&format!("consumer.from={}", saved.display())]).cases;
+    let settings = cases.iter().map(|case| case.scenario.consumer.settings());
+    let settings: Vec<_> = settings.map(|s| (s.ack_wait.as_secs(), s.max_deliver)).collect();
+    assert_eq!(settings, [(1, Some(9)), (5, Some(9))]);
+}
+
+#[test]
+fn a_long_value_is_not_echoed_whole() {
+    for long in ["é".repeat(20_000), "a b ".repeat(10_000)] {
+        for (message, fix) in [
+            (refusal("", &[&format!("failures.poison={long}")]), "up to 100%"),
+            (refusal("", &[&format!("{long}=1")]), "unknown key"),
+            (refusal("", &[&long]), "write it as"),
+            (refusal(&format!("failures.poison = '{long}'"), &[]), "up to 100%"),
+        ] {
+            assert!(message.len() < 1_500 && message.contains(fix), "{message}");
+        }
+    }
+}
+
+#[test]
 fn a_file_reads_the_same_in_any_letter_case_and_with_any_line_ends() {
     let folder = tempfile::tempdir().unwrap();
     let read = |text: &str| {
