@@ -9,7 +9,9 @@ use statrs::statistics::Statistics;
 /// The chance allowed for any false difference in a whole table. The promise is 5%; the rest is
 /// room for runs that are not normally distributed.
 const FALSE_ALARMS: f64 = 0.04;
-const CONFIDENCE: f64 = 0.95;
+/// Of a system that collapses in half of its runs, two of each side look like a clear difference
+/// one time in eight, and no test can tell.
+const FEWEST_RUNS: usize = 3;
 /// A percentile that changes by this factor may have crossed a gap, as between first and second attempts.
 const LEAP: f64 = 1.5;
 
@@ -77,19 +79,19 @@ impl Estimate {
 
     /// The chance of such a difference between identical cases. It must show across runs, and
     /// rest on enough messages: a percentile at a gap in the distribution leaps when just one
-    /// message crosses it. `None` when the cases did not differ at all.
+    /// message crosses it. `None` when there are too few runs, or the cases did not differ at all.
     pub(super) fn p_value(&self) -> Option<f64> {
-        if self.shift == 0.0 && self.error == 0.0 {
+        if self.runs < FEWEST_RUNS || self.shift == 0.0 && self.error == 0.0 {
             return None;
         }
         let t = self.shift.abs() / self.error.max(self.least_error);
-        let across_runs = 2.0 * self.student()?.sf(t);
+        let across_runs = 2.0 * StudentsT::new(0.0, 1.0, self.freedom).ok()?.sf(t);
         Some(self.messages.map_or(across_runs, |messages| across_runs.max(messages.p_value())))
     }
 
     /// The 95% interval of the change, in the metric's unit.
     pub(super) fn interval(&self) -> Option<Interval> {
-        let t = self.student()?.inverse_cdf(0.5 + CONFIDENCE / 2.0);
+        let t = Interval::standard_errors(self.freedom)?;
         let [low, high] = [-t, t].map(|t| self.change(self.shift + t * self.error));
         // That is the interval of a ratio. A fall to zero is a certain ratio, but an uncertain amount.
         let Some((amount, error)) = self.plain else { return Some(Interval { low, high }) };
@@ -119,10 +121,6 @@ impl Estimate {
     fn change(&self, shift: f64) -> f64 {
         let start = (self.baseline / self.grain).asinh();
         self.grain * ((start + shift.clamp(-200.0, 200.0)).sinh() - start.sinh())
-    }
-
-    fn student(&self) -> Option<StudentsT> {
-        StudentsT::new(0.0, 1.0, self.freedom).ok()
     }
 }
 

@@ -177,12 +177,8 @@ fn metrics(a: &CaseResult, b: &CaseResult, options: &Options) -> Vec<Metric> {
     let occurs = |guard| [a, b].iter().any(|case| case.metric(guard).is_some_and(|n| n > 0.0));
     metrics.extend(guards(a, b).filter(|&guard| guard == GoodDeadLetters || occurs(guard)));
     // In the order of a summary: throughput, waste, harm, then time.
-    let rank = |metric| {
-        [Goodput, RedeliveryOverhead, DuplicateEffects, DuplicateAcks]
-            .iter()
-            .position(|m| *m == metric)
-    };
-    metrics.sort_by_key(|&metric| (rank(metric).unwrap_or(usize::MAX), metric));
+    let first = [Goodput, RedeliveryOverhead, DuplicateEffects, DuplicateAcks];
+    metrics.sort_by_key(|&metric| (first.iter().take_while(|&&m| m != metric).count(), metric));
     metrics.dedup();
     metrics
 }

@@ -21,6 +21,8 @@ enum Shape {
     HeavyTailed,
     /// Steady, but for a stall in one run of five.
     Stalls,
+    /// Steady, but 50 times worse in half of its runs.
+    Collapses,
     /// A count with this mean.
     Count(f64),
     /// A percentile at a gap: it leaps 50-fold when more than 30 messages are retried.
@@ -41,6 +43,10 @@ impl Shape {
             Self::Stalls => {
                 let stall = if rng.random_bool(0.2) { rng.random_range(1.0..10.0) } else { 1.0 };
                 (level * stall * (1.0 + 0.02 * normal), None)
+            }
+            Self::Collapses => {
+                let collapse = if rng.random_bool(0.5) { 50.0 } else { 1.0 };
+                (level * collapse * (1.0 + 0.02 * normal), None)
             }
             Self::Count(mean) => {
                 let count = Poisson::new(mean).unwrap().sample(rng);
@@ -139,12 +145,23 @@ fn share(trials: u32, mut happens: impl FnMut(&mut Generator) -> bool) -> f64 {
 fn identical_cases_are_called_different_in_at_most_one_table_of_twenty() {
     use Shape::*;
     for shape in [Normal(0.1), Skewed, HeavyTailed, Stalls, Count(0.5), Count(20.0), Gap] {
-        for runs in [2, 3, 5] {
+        for runs in [3, 5] {
             let rates = [true, false]
                 .map(|paired| Table { paired, ..Table::new(shape, runs) }.false_alarms(1000));
             println!("{shape:?}, {runs} repeats: {rates:?} (paired, unpaired)");
             assert!(rates.iter().all(|&rate| rate <= 0.05), "{shape:?}, {runs} repeats: {rates:?}");
         }
+    }
+}
+
+/// A collapse takes all metrics with it, so they are one row.
+#[test]
+fn a_system_that_collapses_at_random_is_not_called_different() {
+    for runs in [2, 3, 5] {
+        let table = Table { rows: 1, ..Table::new(Shape::Collapses, runs) };
+        let rates = [true, false].map(|paired| Table { paired, ..table }.false_alarms(1000));
+        println!("Collapses, {runs} repeats: {rates:?} (paired, unpaired)");
+        assert!(rates.iter().all(|&rate| rate <= 0.05), "{runs} repeats: {rates:?}");
     }
 }
 
@@ -157,7 +174,7 @@ fn the_bound_holds_over_a_table_of_many_cases() {
 
 #[test]
 fn a_change_of_a_tenth_is_found() {
-    for (runs, noise) in [(2, 0.0003), (3, 0.004), (5, 0.015), (10, 0.03)] {
+    for (runs, noise) in [(3, 0.004), (5, 0.015), (10, 0.03)] {
         for (effect, finding) in [(1.1, Finding::Worse), (0.9, Finding::Better)] {
             let table = Table { effect, ..Table::new(Shape::Normal(noise), runs) };
             let found = share(300, |rng| table.first(rng).finding == finding);

@@ -65,10 +65,8 @@ impl CaseResult {
     /// Sums up the runs of `case`.
     pub fn new(case: &Case, server: ServerFacts, runs: Vec<Run>) -> Self {
         let scenario = &case.scenario;
-        let merged = Measure::ALL.into_iter().filter(|measure| {
-            use Measure::{Latency, RetryLateness, SendLateness, UnfinishedWait};
-            matches!(measure, Latency | UnfinishedWait | RetryLateness | SendLateness)
-        });
+        use Measure::{Latency, RetryLateness, SendLateness, UnfinishedWait};
+        let merged = [Latency, UnfinishedWait, RetryLateness, SendLateness].into_iter();
         let merged = merged.filter_map(|measure| Some((measure, merge(&runs, measure)?)));
         let (mut metrics, mut lower_bounds) = percentiles(&merged.collect());
         let mut intervals = BTreeMap::new();
@@ -79,7 +77,7 @@ impl CaseResult {
                 let open = runs.iter().any(|run| run.lower_bounds.contains(&metric));
                 lower_bounds.extend(open.then_some(metric));
             }
-            if let Some(Interval { low, high }) = Interval::of_mean(&values, 0.95) {
+            if let Some(Interval { low, high }) = Interval::of_mean(&values) {
                 // A merged percentile is not the mean of the runs', and can lie outside.
                 let (low, high) = (low.min(metrics[&metric]), high.max(metrics[&metric]));
                 let low = if metric == Metric::BacklogGrowth { low } else { low.max(0.0) };
@@ -133,13 +131,16 @@ impl CaseResult {
         merge(&self.runs, measure)
     }
 
-    /// Whether work piled up over the measured window, by more than a queue's own wandering:
-    /// by 1% of the messages, and by twice the square root of their number.
+    /// Whether work piled up over the measured window, by more than a queue wanders.
     pub fn backlog_grows(&self) -> bool {
-        let seconds = self.window_seconds();
-        let total = |metric| self.metric(metric).unwrap_or(0.0) * seconds;
-        let published = total(Metric::PublishRate);
-        total(Metric::BacklogGrowth) > (0.01 * published).max(2.0 * published.sqrt())
+        self.metric(Metric::BacklogGrowth).unwrap_or(0.0) * self.window_seconds() > self.wandering()
+    }
+
+    /// How far a healthy backlog may move over the measured window: by 1% of the messages, or by
+    /// twice the square root of their number.
+    pub fn wandering(&self) -> f64 {
+        let published = self.metric(Metric::PublishRate).unwrap_or(0.0) * self.window_seconds();
+        (0.01 * published).max(2.0 * published.sqrt())
     }
 
     /// The mean length of the measured window.
@@ -170,5 +171,6 @@ fn values(runs: &[Run], metric: Metric) -> Vec<f64> {
 }
 
 fn merge(runs: &[Run], measure: Measure) -> Option<Histogram<u64>> {
-    Distribution::merge(runs.iter().filter_map(|run| run.histograms.get(&measure)))
+    let all = runs.iter().filter_map(|run| run.histograms.get(&measure));
+    all.map(Distribution::histogram).reduce(|sum, next| sum + next)
 }

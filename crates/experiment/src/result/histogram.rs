@@ -72,14 +72,6 @@ impl Distribution {
     pub fn histogram(&self) -> Histogram<u64> {
         decode(&self.0).expect("it was checked when it was read")
     }
-
-    /// The sum of several, or `None` of none.
-    pub fn merge<'a>(all: impl IntoIterator<Item = &'a Self>) -> Option<Histogram<u64>> {
-        all.into_iter().map(Self::histogram).reduce(|mut sum, next| {
-            sum += next;
-            sum
-        })
-    }
 }
 
 impl TryFrom<String> for Distribution {

@@ -40,7 +40,7 @@ pub struct Scenario {
     pub description: String,
     /// Decides arrivals, handler times and failures. Repeat `n` of every case uses `seed + n`.
     pub seed: u64,
-    /// Runs of each case. Confidence intervals need at least two.
+    /// Runs of each case. Confidence intervals need at least two, and comparisons three.
     pub repeats: u32,
     /// What is published.
     pub load: Load,

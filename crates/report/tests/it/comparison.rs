@@ -154,6 +154,15 @@ fn an_invalid_run_or_a_single_one_settles_nothing() {
 }
 
 #[test]
+fn two_runs_show_no_difference_and_pass_no_regression() {
+    let mut results = trial(50.0, |_, _, _| {});
+    results.cases.iter_mut().for_each(|case| case.runs.truncate(2));
+    let comparison = Comparison::within(&results, 0, &gate(&["latency_p50_ms"]));
+    assert_eq!(comparison.verdict, Verdict::Unknown);
+    says(&told(&comparison, &results), "about 3 repeats would settle it");
+}
+
+#[test]
 fn another_server_machine_or_load_is_not_comparable() {
     let before = results("repeats = 3", |_, _, _| {});
     let slower = results("repeats = 3", |_, _, run| latency(run, 4.0));
