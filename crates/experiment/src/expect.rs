@@ -53,8 +53,7 @@ impl Relation {
         ("=", Self::Exactly),
     ];
 
-    /// Its sign.
-    pub fn sign(self) -> &'static str {
+    fn sign(self) -> &'static str {
         Self::SIGNS.iter().find(|(_, relation)| *relation == self).map_or("", |(sign, _)| sign)
     }
 
@@ -166,6 +165,11 @@ impl Bound {
         }
     }
 
+    /// What it asks of its metric, such as `< 2.00 s`.
+    pub fn condition(&self) -> String {
+        format!("{} {}", self.relation.sign(), self.metric.show(self.limit))
+    }
+
     /// Checks every repeat.
     pub fn check(self, runs: &[Run]) -> Checked {
         let values: Vec<(f64, bool)> = runs
@@ -196,6 +200,6 @@ impl Bound {
 
 impl std::fmt::Display for Bound {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {} {}", self.metric, self.relation.sign(), self.metric.show(self.limit))
+        write!(f, "{} {}", self.metric, self.condition())
     }
 }

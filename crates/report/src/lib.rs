@@ -24,8 +24,8 @@ pub use csv::csv;
 pub use figure::{Axis, Chart, Mark, Series, Stroke};
 pub use html::{compared, report};
 pub use page::{Block, Note, Page, Section, Tone};
-pub use summary::{facts, summary};
-pub use table::{Cell, Column, Table, Whisker};
+pub use summary::{facts, summary, title};
+pub use table::{Cell, Column, Table};
 
 /// Near the start of every HTML and SVG file of this crate, so that one can be told from a user's.
 pub const SIGNATURE: &str = "<!-- Drawn by Ackwise -->";

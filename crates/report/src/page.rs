@@ -1,7 +1,6 @@
 //! An answer, before it is rendered for a terminal, a pull request or a browser.
 
 use crate::{Chart, Table};
-use ackwise_experiment::result::Verdict;
 
 /// A verdict, and the sections that support it.
 #[derive(Clone, Debug, Default)]
@@ -30,16 +29,6 @@ pub enum Tone {
     Unsure,
     /// Failed, or worse.
     Bad,
-}
-
-impl From<Verdict> for Tone {
-    fn from(verdict: Verdict) -> Self {
-        match verdict {
-            Verdict::Passed => Self::Good,
-            Verdict::Unknown => Self::Unsure,
-            Verdict::Failed => Self::Bad,
-        }
-    }
 }
 
 /// Blocks under a heading.

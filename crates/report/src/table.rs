@@ -43,8 +43,8 @@ impl Column {
     }
 }
 
-/// A metric's name for the head of a column or an axis.
-pub(crate) fn title(metric: Metric) -> String {
+/// A metric's name for the head of a column.
+fn title(metric: Metric) -> String {
     match metric {
         Metric::Goodput => "goodput /s",
         Metric::RedeliveryOverhead => "redeliv. overhead",
@@ -74,12 +74,12 @@ pub struct Cell {
     /// What kind of news it is.
     pub tone: Tone,
     /// A change to draw before the text, in HTML.
-    pub whisker: Option<Whisker>,
+    pub(crate) whisker: Option<Whisker>,
 }
 
 /// A change with its interval, against a margin around zero.
 #[derive(Clone, Copy, Debug)]
-pub struct Whisker {
+pub(crate) struct Whisker {
     pub(crate) low: f64,
     pub(crate) value: f64,
     pub(crate) high: f64,

@@ -7,6 +7,7 @@ use ackwise_loadgen::search::Shortfall;
 use ackwise_text::printable;
 use anyhow::anyhow;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use std::time::Duration;
 
 /// How many names a refusal lists.
 const NAMES_SHOWN: usize = 10;
@@ -45,6 +46,11 @@ pub(super) fn progress_bar(length: usize, things: &'static str) -> anyhow::Resul
     Ok(bar.with_finish(ProgressFinish::AndClear))
 }
 
+/// The load of all of a case's runs, without their drains.
+pub(super) fn planned_time(case: &Case) -> Duration {
+    Duration::from_nanos(case.scenario.load.window_end().unwrap_or(0)) * case.scenario.repeats
+}
+
 /// A count or a rate, with separators.
 pub(super) fn number(value: impl Into<f64>) -> String {
     Metric::Published.show(value.into())
@@ -55,7 +61,7 @@ pub(super) fn count(how_many: u32, noun: &str) -> String {
     format!("{} {noun}{}", number(how_many), if how_many == 1 { "" } else { "s" })
 }
 
-/// A share as a whole percentage.
+/// A share as a percentage, to a tenth of a point.
 pub(super) fn percent(share: f64) -> String {
     format!("{}%", (share * 1e3).round() / 10.0)
 }

@@ -1,6 +1,7 @@
 //! `predict`, `capacity` and `tune`.
 
-use crate::support::{Launch, Ran, ackwise};
+use crate::support::{Launch, Ran, ackwise, wait_until};
+use ackwise_experiment::result::{Engine, Results};
 use ackwise_sandbox::testing;
 use ackwise_snapshot::Saved;
 use std::fs;
@@ -55,6 +56,16 @@ impl Desk {
         ackwise(&format!("{command} s.toml --out out {flags}")).current_dir(&self.0).exits(code)
     }
 
+    /// Presses Ctrl-C once `sign` is printed.
+    #[track_caller]
+    fn stop(&self, command: &str, flags: &str, sign: &str) -> Ran {
+        let running =
+            ackwise(&format!("{command} s.toml --out out {flags}")).current_dir(&self.0).start();
+        wait_until(sign, || running.printed().holds(sign));
+        running.signal("INT");
+        running.exits(3)
+    }
+
     fn saved(&self, name: &str) -> String {
         fs::read_to_string(self.0.path().join("out").join(name)).unwrap()
     }
@@ -80,6 +91,9 @@ fn the_model_gives_no_figures_for_what_it_does_not_know() {
         desk.run("predict", "--json --set sweep.load.rate=[5,90000]", 3).json()["cases"].take();
     assert_eq!(cases[0]["metrics"]["completed"], 55.0);
     assert_eq!(cases[1]["metrics"], serde_json::json!({}));
+    let ran = desk.run("predict", "--set sweep.load.rate=[5,90000,99000] --set expect.lost=<1", 3);
+    assert_eq!(ran.stdout.matches("Cases 2, 3").count(), 1, "{}", ran.stdout);
+    ran.says("Not predicted");
     desk.run("capacity", "--model --set server.version=2.9.10", 3).says("leave out --model");
 }
 
@@ -103,6 +117,27 @@ fn capacity_runs_live_by_default() {
     assert_eq!(answer["engine"], "live");
     assert!(answer["limit"].is_null());
     assert_eq!(answer["beyond"]["shortfalls"][0]["rule"], "dead_lettered <= 0");
+}
+
+#[test]
+fn ctrl_c_keeps_what_a_search_has_measured() {
+    let kept = |desk: &Desk| {
+        let results = Results::parse(&desk.saved("result.json")).unwrap();
+        assert!(results.interrupted && results.engine == Engine::Live);
+        results.cases.len()
+    };
+    // The model does not know this server, so the search starts many doublings from any limit.
+    let server = testing::binary();
+    let desk = Desk::with(&format!("server.binary = '{}'{COUNTED}", server.path().display()));
+    desk.stop("capacity", "--set failures.transient=0", "workers: ").says("was stopped");
+    assert!(kept(&desk) >= 1);
+
+    // Today's settings give up at once, and the proposal waits an hour to retry.
+    let desk = Desk::with(&COUNTED.replace(r#"["10m", "20m"]"#, r#"["10m"]"#));
+    let flags = "--real-time --set consumer.max_deliver=1 --set workers.retry_delays=[1h] \
+                 --set load.drain=7d";
+    desk.stop("tune", flags, "Run 2/2").says("was stopped").says("predicted");
+    assert_eq!(kept(&desk), 1);
 }
 
 #[test]

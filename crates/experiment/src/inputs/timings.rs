@@ -1,13 +1,13 @@
 //! A column of durations, as a spreadsheet or a script saves it.
 
 use crate::scenario::Samples;
+use crate::scenario::units::LONGEST;
 use crate::{Nanos, nanos};
 use ackwise_snapshot::duration;
 
 const MOST_ROWS: usize = 2_000_000;
 /// The rows that decide the separator and the column.
 const PREVIEW: usize = 200;
-const LONGEST_NANOS: f64 = 7.0 * 24.0 * 3600e9;
 const SUMMARY_LABELS: [&str; 6] = ["total", "grand total", "sum", "average", "mean", "median"];
 /// What scripts and spreadsheets write in place of a number.
 const NO_VALUE: [&str; 8] = ["nan", "inf", "infinity", "n/a", "#n/a", "na", "null", "none"];
@@ -229,7 +229,7 @@ fn read_cell(cell: &str, mark: char, default_unit: Option<f64>) -> Result<Nanos,
         }
         _ => nanos(duration::parse(cell).map_err(|_| "is not a duration")?) as f64,
     };
-    if (0.0..=LONGEST_NANOS).contains(&time) {
+    if (0.0..=nanos(LONGEST) as f64).contains(&time) {
         Ok(time.round() as Nanos)
     } else {
         Err("is negative or longer than 7 days; check the column and the unit")

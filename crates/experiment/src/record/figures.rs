@@ -4,7 +4,7 @@ use super::flight::Awaits;
 use super::{Closing, Recorder, Tally};
 use crate::metric::Metric::{self, *};
 use crate::metric::Metrics;
-use crate::result::{Distribution, Measure, Run, TIMING_ADVICE, percentiles};
+use crate::result::{Distribution, Measure, Run, percentiles};
 use crate::scenario::Client;
 use crate::{Nanos, nanos, sizing};
 use std::ops::Range;
@@ -57,10 +57,12 @@ impl Recorder {
         let (percentiles, mut lower_bounds) = percentiles(&histograms);
         metrics.extend(percentiles);
         lower_bounds.extend(recovery.filter(|(_, complete)| !complete).map(|_| Recovery));
+        let problems = self.timing_problems(&metrics);
         Run {
             seed: self.seed,
             window_seconds: (window.end - window.start) as f64 / 1e9,
-            problems: self.problems(&metrics),
+            mistimed: !problems.is_empty(),
+            problems,
             metrics,
             lower_bounds,
             histograms: histograms
@@ -195,11 +197,11 @@ impl Recorder {
         recoveries.reduce(|a, b| (a.0.max(b.0), a.1 && b.1))
     }
 
-    fn problems(&self, metrics: &Metrics) -> Vec<String> {
+    fn timing_problems(&self, metrics: &Metrics) -> Vec<String> {
         let mut problems = Vec::new();
         let allowed = millis(nanos(self.scenario.load.max_lateness));
         let latency = metrics.get(&LatencyP99).copied().unwrap_or(0.0);
-        let advice = TIMING_ADVICE;
+        let advice = "free the machine, or lower the rate";
         if let Some(&late) =
             metrics.get(&SendLatenessP99).filter(|&&late| late > allowed.max(TOLERANCE * latency))
         {

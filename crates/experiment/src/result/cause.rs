@@ -1,19 +1,20 @@
 //! Names what held a case back, from its own evidence.
 
-use super::CaseResult;
+use super::{CaseResult, Measure};
 use crate::metric::Metric::{self, *};
-use crate::scenario::{Client, Rate};
+use crate::scenario::{Client, Rate, Time};
+use ackwise_delivery::Prefetch;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// Ends the problems that the tool's own timing causes.
-pub(crate) const TIMING_ADVICE: &str = "free the machine, or lower the rate";
 /// From this use on, queues in front of the handlers decide the latency.
 const BUSY: f64 = 0.85;
 /// A window that is full this much of the time shapes the result.
 const OFTEN: f64 = 0.1;
 /// The share of handler time, or of messages, from which repeated work matters.
 const NOTICEABLE: f64 = 0.02;
+/// A shorter wait may be the machine's own.
+const JITTER_MILLIS: f64 = 1.0;
 
 /// What held a case back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,7 +22,7 @@ const NOTICEABLE: f64 = 0.02;
 pub enum Limit {
     /// Nothing: it had room to spare.
     None,
-    /// The handlers were all busy.
+    /// The handlers were all busy, or the workers were all within a batch.
     Workers,
     /// MaxAckPending left handlers idle.
     Window,
@@ -76,7 +77,7 @@ impl Evidence<'_> {
     }
 
     fn limit(&self) -> (Limit, String) {
-        if self.0.problems.iter().any(|problem| problem.contains(TIMING_ADVICE)) {
+        if self.0.runs.iter().any(|run| run.mistimed) {
             let why =
                 "The load tool could not keep its own time, so the figures are not the system's";
             return (Limit::Generator, why.into());
@@ -113,6 +114,8 @@ impl Evidence<'_> {
             (Limit::Window, format!("{full}, while {busy}"))
         } else if let Some(why) = self.held_back() {
             (Limit::Server, why)
+        } else if let Some(why) = self.held_by_batches() {
+            (Limit::Workers, format!("{why}, though {busy}"))
         } else if self.is_saturated() {
             let why = format!(
                 "Messages waited though the window had room and {busy}: fetching set the pace"
@@ -132,37 +135,56 @@ impl Evidence<'_> {
         let injected = scenario.failures.lost_ack.0 * self.of(HandlerRuns);
         let repeats_work = self.of(DuplicateEffects) > 2.0 * injected;
         (matters && repeats_work && missed > 0.0).then(|| {
-            let deadline = ackwise_snapshot::duration::format(scenario.consumer.settings().deadline(1));
-            let place = if self.of(WindowBufferShare) >= 0.5 { "sat in workers' buffers" } else { "were still being handled" };
+            let deadline = Time(scenario.consumer.settings().deadline(1));
+            let buffered = self.of(WindowBufferShare) >= 0.5;
+            let place =
+                if buffered { "sat in workers' buffers" } else { "were still being handled" };
+            let wasted = self.percent(WastedWork);
             format!(
-                "Messages {place} when the deadline of {deadline} passed, so {} of handler time repeated work",
-                self.percent(WastedWork)
+                "Messages {place} when the deadline of {deadline} passed, so {wasted} of handler \
+                 time repeated work"
             )
+        })
+    }
+
+    /// A batch worker's handlers idle during each fetch and behind the slowest of the batch, so
+    /// their use stays low at its limit. The first can be reckoned; the second shows as a queue.
+    fn held_by_batches(&self) -> Option<String> {
+        let (scenario, policy) = (&self.0.scenario, self.0.scenario.policy());
+        let Prefetch::Batch(size) = policy.prefetch else { return None };
+        let fetches = self.of(Goodput) / f64::from(size) / f64::from(scenario.workers.count);
+        let slots_per_message = (f64::from(policy.concurrency) / f64::from(size)).max(1.0);
+        let occupied = fetches * scenario.network.round_trip.seconds()
+            + self.of(WorkerUse) * slots_per_message;
+        if occupied >= BUSY {
+            let share = percent(occupied.min(1.0));
+            return Some(format!("Fetching and working through batches took {share} of the time"));
+        }
+        // Medians, so that the backlog of a short incident does not count.
+        let millis = |measure| Some(self.0.histogram(measure)?.value_at_quantile(0.5) as f64 / 1e3);
+        let round_trip = millis(Measure::PublishToStored)?;
+        let wait = millis(Measure::FirstDelivery)? - round_trip;
+        let unqueued = round_trip + millis(Measure::HandlerTime)?;
+        (wait >= (unqueued / 2.0).max(JITTER_MILLIS)).then(|| {
+            let wait = LatencyP50.show(wait);
+            format!("Half of the messages waited {wait} or more for a batch worker to fetch again")
         })
     }
 
     fn seen_from_outside(&self) -> (Limit, String) {
         if self.of(DuplicateAcks) >= NOTICEABLE * self.of(Acked).max(1.0) {
             let repeated = self.show(DuplicateAcks);
-            (
-                Limit::Deadline,
-                format!("Deadlines passed before the ack, and {repeated} acks were repeats"),
-            )
+            let why = format!("Deadlines passed before the ack, and {repeated} acks were repeats");
+            (Limit::Deadline, why)
         } else if self.of(WindowFull) >= OFTEN {
             let full = self.percent(WindowFull);
-            (
-                Limit::Window,
-                format!(
-                    "The window was full {full} of the time; whether handlers were idle cannot be seen from outside"
-                ),
-            )
+            let unseen = "whether handlers were idle cannot be seen from outside";
+            (Limit::Window, format!("The window was full {full} of the time; {unseen}"))
         } else if let Some(why) = self.held_back() {
             (Limit::Server, why)
         } else if self.is_saturated() {
-            (
-                Limit::Workers,
-                "Messages waited though the window had room, so the workers set the pace".into(),
-            )
+            let why = "Messages waited though the window had room, so the workers set the pace";
+            (Limit::Workers, why.into())
         } else {
             (Limit::None, format!("The workers kept up{}", self.window_use()))
         }

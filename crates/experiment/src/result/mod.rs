@@ -8,7 +8,6 @@ mod run;
 
 pub use case::{CaseResult, ServerFacts};
 pub use cause::Limit;
-pub(crate) use cause::TIMING_ADVICE;
 pub(crate) use histogram::percentiles;
 pub use histogram::{Distribution, Measure};
 pub use interval::Interval;

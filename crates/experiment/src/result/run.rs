@@ -14,6 +14,9 @@ pub struct Run {
     pub window_seconds: f64,
     /// Why its figures cannot be trusted. Empty for a valid run.
     pub problems: Vec<String>,
+    /// Whether the tool's own timing is among those problems. A stored case says so in its `limit`.
+    #[serde(skip)]
+    pub mistimed: bool,
     /// Its figures.
     pub metrics: Metrics,
     /// The metrics whose true value may be higher, because the run ended first.

@@ -41,9 +41,14 @@ impl Consumer {
         }
     }
 
+    /// A limit as its key is written: -1 for none.
+    pub fn written(limit: Option<u32>) -> i32 {
+        limit.and_then(|limit| limit.try_into().ok()).unwrap_or(-1)
+    }
+
     /// Fills the keys that are not set from `settings`.
     pub fn over(self, settings: &ConsumerSettings) -> Self {
-        let limit = |limit: Option<u32>| Some(limit.and_then(|n| n.try_into().ok()).unwrap_or(-1));
+        let limit = |limit| Some(Self::written(limit));
         Self {
             ack_wait: self.ack_wait.or(Some(Time(settings.ack_wait))),
             backoff: self.backoff.or(Some(settings.backoff.iter().copied().map(Time).collect())),
@@ -54,7 +59,7 @@ impl Consumer {
     }
 
     /// Says which deadline is in force, when `backoff` overrules a different `ack_wait`.
-    pub fn overruled_ack_wait(&self) -> Option<String> {
+    pub(crate) fn overruled_ack_wait(&self) -> Option<String> {
         let (asked, first) = (self.ack_wait?, *self.backoff.as_ref()?.first()?);
         (asked != first).then(|| {
             format!("The first deadline is {first}, not {asked}: backoff replaces ack_wait.")

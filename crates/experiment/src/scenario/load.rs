@@ -78,19 +78,19 @@ pub struct Stage {
 
 impl Stage {
     /// The rate at the end.
-    pub fn final_rate(&self) -> f64 {
+    pub(crate) fn final_rate(&self) -> f64 {
         self.to.unwrap_or(self.rate)
     }
 
     /// The messages expected in it.
-    pub fn messages(&self) -> f64 {
+    pub(crate) fn messages(&self) -> f64 {
         self.lasts.seconds() * (self.rate + self.final_rate()) / 2.0
     }
 }
 
 impl Load {
     /// The planned stages of the measured window; none when there is no plan to follow.
-    pub fn measured_stages(&self) -> Vec<Stage> {
+    pub(crate) fn measured_stages(&self) -> Vec<Stage> {
         match self.rate {
             _ if !self.stages.is_empty() => self.stages.clone(),
             Rate::PerSecond(rate) if rate > 0.0 => {
@@ -111,14 +111,18 @@ impl Load {
         if self.is_fixed_batch() { 0 } else { nanos(self.warmup) }
     }
 
+    /// How long the measured window is; `None` for a fixed batch.
+    pub fn window_length(&self) -> Option<Time> {
+        match self.stages.as_slice() {
+            _ if self.is_fixed_batch() => None,
+            [] => Some(self.duration),
+            stages => Some(Time(stages.iter().map(|stage| stage.lasts.0).sum())),
+        }
+    }
+
     /// When the measured window closes and the load ends; `None` for a fixed batch.
     pub fn window_end(&self) -> Option<Nanos> {
-        let length = match self.stages.as_slice() {
-            _ if self.is_fixed_batch() => return None,
-            [] => nanos(self.duration),
-            stages => stages.iter().map(|stage| nanos(stage.lasts)).fold(0, Nanos::saturating_add),
-        };
-        Some(self.window_start().saturating_add(length))
+        Some(self.window_start().saturating_add(nanos(self.window_length()?)))
     }
 
     /// The mean planned rate of the measured window.

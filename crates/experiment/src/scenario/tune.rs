@@ -1,7 +1,7 @@
 //! The `[tune]` table.
 
-use super::Invalid;
 use super::units::{Share, Time};
+use super::{Invalid, Workers};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -140,7 +140,7 @@ impl Tune {
             ("max_attempts", Knob::MaxAttempts, &self.max_attempts, false, 1_000_000),
             ("max_ack_pending", Knob::MaxAckPending, &self.max_ack_pending, true, 1_000_000_000),
             ("prefetch", Knob::Prefetch, &self.prefetch, false, 1_000_000),
-            ("workers", Knob::Workers, &self.workers, false, 1_000),
+            ("workers", Knob::Workers, &self.workers, false, Workers::MOST as i32),
         ] {
             let listed = unlimited && !matches!(choice, Some(Choice::Range { .. }));
             let fits = |&n: &i32| (1..=most).contains(&n) || listed && n == -1;

@@ -40,7 +40,7 @@ pub(crate) fn plain(value: &Value) -> String {
 }
 
 /// The longest duration in a scenario. A run's clock holds several of them.
-const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
+pub(crate) const LONGEST: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// A duration such as `"500ms"` or `"1m30s"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

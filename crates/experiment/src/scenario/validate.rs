@@ -1,5 +1,6 @@
 //! Limits, and keys that contradict each other.
 
+use super::units::LONGEST;
 use super::{
     Client, DeadLetters, Downstream, Failures, Handler, HandlerTime, IncidentKind, Invalid,
     Payload, Rate, Scenario, Size, Storage, Time, Workers,
@@ -7,16 +8,19 @@ use super::{
 use crate::nanos;
 
 const MOST_REPEATS: u32 = 100;
-const MOST_WORKERS: u32 = 1_000;
 const MOST_SLOTS: u64 = 1_000_000;
 const HIGHEST_RATE: f64 = 5e6;
 const MOST_BACKLOG: u32 = 50_000_000;
 const MOST_MESSAGES: f64 = 1e9;
-const LONGEST_WINDOW: Time = Time::millis(7 * 24 * 3_600_000);
 
 impl Size {
     /// The largest payload in a scenario.
-    pub const LARGEST_PAYLOAD: Self = Self(4 << 20);
+    pub(crate) const LARGEST_PAYLOAD: Self = Self(4 << 20);
+}
+
+impl Workers {
+    /// The highest `count`.
+    pub const MOST: u32 = 1_000;
 }
 
 fn require(holds: bool, key: &str, problem: impl ToString) -> Result<(), Invalid> {
@@ -61,8 +65,7 @@ impl Scenario {
                 "give it a length",
             )?;
         }
-        let length = load.window_end().map_or(1, |end| end - load.window_start());
-        let fits = (1..=nanos(LONGEST_WINDOW)).contains(&length);
+        let fits = load.window_length().is_none_or(|Time(t)| !t.is_zero() && t <= LONGEST);
         require(fits, "load.duration", "the measured window must be above 0 and at most 7 days")?;
         let backlog = load.backlog <= MOST_BACKLOG;
         require(backlog, "load.backlog", format_args!("the limit is {MOST_BACKLOG} messages"))?;
@@ -106,8 +109,8 @@ impl Scenario {
 
     fn validate_workers(&self) -> Result<(), Invalid> {
         let (workers, policy) = (&self.workers, self.policy());
-        let few = workers.count <= MOST_WORKERS;
-        require(few, "workers.count", format_args!("the limit is {MOST_WORKERS}"))?;
+        let few = workers.count <= Workers::MOST;
+        require(few, "workers.count", format_args!("the limit is {}", Workers::MOST))?;
         let slots = u64::from(workers.count.max(1)) * u64::from(policy.concurrency);
         let problem = format_args!("write at least 1, and at most {MOST_SLOTS} across all workers");
         require((1..=MOST_SLOTS).contains(&slots), "workers.concurrency", problem)?;

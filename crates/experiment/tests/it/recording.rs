@@ -163,7 +163,9 @@ fn a_late_generator_makes_the_run_invalid_and_a_slow_server_does_not() {
         recorder.sent(2_000 * MS, late * MS);
         recorder.blocked(5_000 * MS);
         complete(&mut recorder, 2_000 * MS, (2_000 + latency) * MS);
-        finish(recorder, 0, &|_| true).problems.len()
+        let run = finish(recorder, 0, &|_| true);
+        assert_eq!(run.mistimed, !run.problems.is_empty());
+        run.problems.len()
     };
     assert_eq!([run(1, 5_000), run(50, 60), run(50, 5_000)], [0, 1, 0]);
 }

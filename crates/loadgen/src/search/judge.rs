@@ -3,7 +3,7 @@
 use ackwise_experiment::expect::{Bound, Checked, Relation};
 use ackwise_experiment::metric::{Metric, Unit};
 use ackwise_experiment::result::{CaseResult, Run};
-use ackwise_experiment::scenario::Scenario;
+use ackwise_experiment::scenario::{Client, Scenario};
 use ackwise_experiment::sizing;
 use serde::Serialize;
 
@@ -48,7 +48,7 @@ pub(super) fn bounds(scenario: &Scenario, binds: impl Fn(&Bound) -> bool) -> Vec
     let bounded = |metric| bounds.iter().any(|bound| bound.metric == metric);
     let good_dead = (GOOD_DEAD_SHARE * scenario.load.expected_messages()).floor();
     // From outside, a good dead letter cannot be told from any other.
-    let unseen = scenario.workers.client() == ackwise_experiment::scenario::Client::External;
+    let unseen = scenario.workers.client() == Client::External;
     let implied = [
         (!bounded(Metric::GoodDeadLetters) && !unseen)
             .then(|| at_most(Metric::GoodDeadLetters, good_dead)),
@@ -56,6 +56,17 @@ pub(super) fn bounds(scenario: &Scenario, binds: impl Fn(&Bound) -> bool) -> Vec
     ];
     bounds.extend(implied.into_iter().flatten());
     bounds
+}
+
+/// Such a bound was written for the scenario's own rate.
+pub(super) fn is_on_throughput(bound: &Bound) -> bool {
+    use Metric::{Acked, Completed, Goodput, PublishRate, Published};
+    matches!(bound.metric, Goodput | PublishRate | Published | Completed | Acked)
+}
+
+/// More load breaks a ceiling on throughput however well it is served.
+pub(super) fn binds_under_more_load(bound: &Bound) -> bool {
+    !is_on_throughput(bound) || matches!(bound.relation, Relation::AtLeast | Relation::Above)
 }
 
 /// How far `value` lies from a bound's limit, on either side.
@@ -105,9 +116,8 @@ fn backlog(case: &CaseResult) -> Option<Shortfall> {
     let scenario = &case.scenario;
     if !scenario.incidents.is_empty() || !scenario.load.stages.is_empty() {
         // An incident or a burst may pile up work, as long as it is gone again.
-        let published = rate * case.window_seconds();
         let left = case.runs.iter().map(backlog_left).fold(0.0, f64::max);
-        let allowed = (0.01 * published).max(2.0 * published.sqrt());
+        let allowed = case.wandering().max(1.0);
         let found = format!("{} more at the end of the load", Metric::BacklogPeak.show(left));
         return (left > allowed).then(|| Shortfall::new(rule, found, (left / allowed).ln()));
     }

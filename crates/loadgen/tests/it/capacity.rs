@@ -20,6 +20,10 @@ fn search(keys: &str, question: Question) -> Search {
     Search::new(&plan(&format!("{BASE}{keys}")).cases[0], question, USUAL, 0.05).unwrap()
 }
 
+fn predicted(case: &Case) -> Attempt {
+    Attempt::Ran(Box::new(model::predict(case).unwrap()))
+}
+
 fn workers_for(rate: f64) -> Question {
     Question::Workers { rate, keep_window: false }
 }
@@ -97,6 +101,25 @@ fn the_fewest_workers_come_with_the_window_that_they_need() {
 }
 
 #[test]
+fn a_bound_on_todays_throughput_does_not_forbid_another_rate() {
+    for (rate, workers) in [(190.0, 10), (15.0, 1)] {
+        let capacity = search("expect.goodput = ['> 25', '< 35']", workers_for(rate)).predict();
+        assert_eq!(capacity.limit.unwrap().point.workers, workers);
+    }
+}
+
+#[test]
+fn a_search_that_is_stopped_keeps_its_trials_and_claims_no_limit() {
+    // The rates are 30, 60 and 120.
+    let mut left = 0..3;
+    let engine = |case: &Case| left.next().map_or(Attempt::Stopped, |_| predicted(case));
+    let capacity = search("", Question::Rate).run(engine, |_| {}, None);
+    assert!(capacity.interrupted && !capacity.is_conclusive());
+    assert_eq!((capacity.trials.len(), capacity.cases.len()), (3, 3));
+    assert_eq!((capacity.limit.unwrap().point.rate, capacity.recommendation), (60.0, None));
+}
+
+#[test]
 fn it_finds_a_narrow_band_of_worker_counts() {
     // A stand-in for a system that only 17 workers suit.
     let engine = |case: &Case| {
@@ -105,10 +128,10 @@ fn it_finds_a_narrow_band_of_worker_counts() {
         judged.scenario.network.round_trip.0 =
             std::time::Duration::from_millis(20 * u64::from(off));
         judged.scenario.workers.count = 10;
-        model::predict(&judged).map(|result| Attempt::Ran(Box::new(result)))
+        predicted(&judged)
     };
     let search = search("expect.latency_p50_ms = '< 110'", workers_for(30.0));
-    let capacity = search.run(engine, |_| {}, None).unwrap();
+    let capacity = search.run(engine, |_| {}, None);
     assert_eq!(capacity.limit.unwrap().point.workers, 17);
     assert_eq!(
         capacity.recommendation.map(|plan| (plan.workers, plan.spare_workers)),
@@ -125,12 +148,10 @@ fn more_workers_do_not_help_a_full_downstream() {
 
 #[test]
 fn a_hint_saves_trials_and_a_wrong_one_does_no_harm() {
-    let engine = |case: &Case| model::predict(case).map(|result| Attempt::Ran(Box::new(result)));
     let search = search("", Question::Rate);
     let (right, wrong) =
         (search.predict(), self::search("consumer.max_ack_pending = 1", Question::Rate).predict());
-    let [hinted, misled] =
-        [&right, &wrong].map(|hint| search.run(engine, |_| {}, Some(hint)).unwrap());
+    let [hinted, misled] = [&right, &wrong].map(|hint| search.run(predicted, |_| {}, Some(hint)));
     assert!(hinted.trials.len() < right.trials.len());
     assert_limit(&misled, 93.0..=100.0, Limit::Workers);
 }
@@ -138,14 +159,14 @@ fn a_hint_saves_trials_and_a_wrong_one_does_no_harm() {
 #[test]
 fn a_late_generator_is_not_taken_for_the_systems_limit() {
     let engine = |case: &Case| {
-        let mut run = model::run(&case.scenario, 1)?;
-        let late = "The generator ran late; free the machine, or lower the rate.";
-        run.problems.extend((case.scenario.load.mean_rate() > Some(50.0)).then(|| late.into()));
+        let mut run = model::run(&case.scenario, 1).unwrap();
+        run.mistimed = case.scenario.load.mean_rate() > Some(50.0);
+        run.problems.extend(run.mistimed.then(|| "The generator ran late.".into()));
         let result =
             ackwise_experiment::result::CaseResult::new(case, Default::default(), vec![run]);
-        Ok::<_, model::Outside>(Attempt::Ran(Box::new(result)))
+        Attempt::Ran(Box::new(result))
     };
-    let capacity = search("", Question::Rate).run(engine, |_| {}, None).unwrap();
+    let capacity = search("", Question::Rate).run(engine, |_| {}, None);
     assert_limit(&capacity, 47.0..=50.0, Limit::Generator);
     assert!(!capacity.beyond.unwrap().conclusive);
 }

@@ -160,6 +160,22 @@ fn what_nobody_parks_is_lost() {
 }
 
 #[test]
+fn batch_workers_near_their_limit_are_named_though_their_handlers_idle() {
+    // Ten messages of 2 ms and a fetch of 20 ms: each worker does 250 a second.
+    let far = "network.round_trip = '20ms'\nhandler.time = '2ms'\nworkers.count = 2";
+    // Each batch waits for its slowest message, which leaves about 360 a second.
+    let uneven = "handler.time = { p50 = '20ms', p99 = '200ms' }\nworkers.concurrency = 8";
+    for (keys, rates) in [(far, [350, 450, 600]), (uneven, [250, 350, 600])] {
+        let limit = |rate| {
+            let case = predict(&format!("load.rate = {rate}\nworkers.client = 'batch'\n{keys}"));
+            assert!(of(&case, WorkerUse) < 0.55);
+            case.limit
+        };
+        assert_eq!(rates.map(limit), [Limit::None, Limit::Workers, Limit::Workers], "{keys}");
+    }
+}
+
+#[test]
 fn it_refuses_what_it_does_not_know() {
     let refusal = |text: &str| model::predict(&plan(text).cases[0]).err().map(|e| e.to_string());
     for (text, cause) in [

@@ -32,6 +32,15 @@ fn tune(text: &str, budget: usize) -> Tuning {
 }
 
 #[test]
+fn a_ceiling_on_throughput_does_not_bind_under_more_load() {
+    let text = "load = { rate = 100, arrivals = 'constant', duration = '2s' }
+        workers.client = 'ackwise'
+        expect.goodput = ['> 90', '< 110']";
+    let today = scenario(text);
+    assert!(Tuner::new(&today).unwrap().assess(&today).passed);
+}
+
+#[test]
 fn on_a_small_grid_it_finds_the_true_best() {
     let tuner = Tuner::new(&scenario(&format!("{TROUBLED}{GRID}"))).unwrap();
     let every = plan(&format!(

@@ -120,10 +120,7 @@ fn chart(
     cases: &[&CaseResult],
 ) -> Chart {
     let mut marks = vec![Mark::Shade(f64::MIN, 0.0, "warm-up".into())];
-    let length = |case: &&CaseResult| {
-        let load = &case.scenario.load;
-        Some(load.window_end()?.saturating_sub(load.window_start()) as f64 / 1e9)
-    };
+    let length = |case: &&CaseResult| Some(case.scenario.load.window_length()?.seconds());
     if let [Some(end)] = distinct(cases.iter().map(length))[..] {
         marks.push(Mark::Shade(end, f64::MAX, "drain".into()));
     }

@@ -63,7 +63,7 @@ impl Axis {
     }
 
     /// A value in this axis's unit, without needless zeros.
-    pub(super) fn label(&self, value: f64) -> String {
+    fn label(&self, value: f64) -> String {
         if self.scale == Scale::Tail {
             return format!("p{}", (1e8 - 1e8 / 10f64.powf(value)).round() / 1e6);
         }

@@ -1,4 +1,4 @@
-//! Lines and dots between two axes.
+//! Lines between two axes.
 
 use super::axis::Fitted;
 use super::{Axis, COLOURS, Figure, percent};
@@ -9,7 +9,7 @@ use std::fmt::Write;
 /// The resolution of a line's path.
 const GRID: (f64, f64) = (600.0, 300.0);
 
-/// Lines and dots between two axes.
+/// Lines between two axes.
 #[derive(Clone, Debug)]
 pub struct Chart {
     /// What it shows.
@@ -42,10 +42,6 @@ pub enum Stroke {
     Line,
     /// A broken line, as for a prediction beside a measurement.
     Dashed,
-    /// A dot for each point.
-    Dots,
-    /// Dots, joined by a line.
-    LineAndDots,
 }
 
 /// A labelled place on a chart.
@@ -62,11 +58,6 @@ pub enum Mark {
 }
 
 impl Chart {
-    /// The chart as an SVG file, with a line that says where its figures come from.
-    pub fn svg(&self, source: &str) -> String {
-        self.figure().standalone(source)
-    }
-
     pub(crate) fn figure(&self) -> Figure {
         let classes: Vec<String> =
             (0..self.series.len()).map(|i| format!("k{}", i % COLOURS)).collect();
@@ -85,8 +76,7 @@ impl Chart {
                 _ => None,
             })
         };
-        let dotted = self.series.iter().any(Series::has_dots);
-        let x = self.x.fit(points().map(|point| point.0).chain(marked(true)), dotted);
+        let x = self.x.fit(points().map(|point| point.0).chain(marked(true)), false);
         let y = self.y.fit(points().map(|point| point.1).chain(marked(false)), true);
         // Series without a colour go below those with one.
         let mut drawn: Vec<_> = self.series.iter().zip(classes).collect();
@@ -105,18 +95,9 @@ impl Chart {
             text.mid x="50%" y="100%" dy="35" { (inert(&self.x.title)) }
             (marks(&self.marks, &x, &y))
             svg viewBox={ "0 0 " (GRID.0) " " (GRID.1) } preserveAspectRatio="none" {
-                @for (series, class) in drawn.iter().filter(|(s, _)| s.stroke != Stroke::Dots) {
+                @for (series, class) in &drawn {
                     @let dashed = if series.stroke == Stroke::Dashed { " dashed" } else { "" };
                     path class={ (class) (dashed) } d=(path(series, &x, &y)) {}
-                }
-            }
-            @for (series, class) in drawn.iter().filter(|(series, _)| series.has_dots()) {
-                g class={ "fill " (class) } {
-                    @for (px, py) in series.finite() {
-                        circle cx=(percent(x.place(px))) cy=(percent(1.0 - y.place(py))) r="4" {
-                            title { (self.x.label(px)) ", " (self.y.label(py)) }
-                        }
-                    }
                 }
             }
         };
@@ -131,22 +112,13 @@ impl Chart {
     }
 }
 
-impl Series {
-    fn has_dots(&self) -> bool {
-        matches!(self.stroke, Stroke::Dots | Stroke::LineAndDots)
-    }
-
-    fn finite(&self) -> impl Iterator<Item = (f64, f64)> {
-        self.points.iter().copied().filter(|(x, y)| x.is_finite() && y.is_finite())
-    }
-}
-
 /// Relative steps on a grid, with level stretches joined: a few bytes for each point.
 fn path(series: &Series, x: &Fitted, y: &Fitted) -> String {
     let on_grid = |(px, py)| {
         ((x.place(px) * GRID.0).round() as i32, ((1.0 - y.place(py)) * GRID.1).round() as i32)
     };
-    let points: Vec<(i32, i32)> = series.finite().map(on_grid).collect();
+    let finite = series.points.iter().copied().filter(|(x, y)| x.is_finite() && y.is_finite());
+    let points: Vec<(i32, i32)> = finite.map(on_grid).collect();
     let Some((x, y)) = points.first() else { return String::new() };
     let steps: Vec<_> = points.windows(2).map(|p| (p[1].0 - p[0].0, p[1].1 - p[0].1)).collect();
     let mut path = format!("m{x} {y} 0 0");

@@ -1,7 +1,8 @@
 //! The blocks of a page, as HTML.
 
+use crate::table::Whisker;
 use crate::text::{inert, inert_lines};
-use crate::{Block, Cell, Column, Note, Section, Table, Tone, Whisker};
+use crate::{Block, Cell, Column, Note, Section, Table, Tone};
 use maud::{Markup, html};
 
 pub(super) fn class(tone: Tone) -> Option<&'static str> {

@@ -2,11 +2,10 @@
 
 use crate::text::{count, distinct, list, number};
 use ackwise_experiment::result::{CaseResult, Engine, Results};
-use ackwise_experiment::scenario::{Client, Load, Rate, Time};
-use std::time::Duration;
+use ackwise_experiment::scenario::{Client, Load, Rate};
 
 /// The scenario's description, or else its name.
-pub(crate) fn title(results: &Results) -> String {
+pub fn title(results: &Results) -> String {
     match results.scenario.description.trim() {
         "" => results.source.name.clone(),
         description => description.to_owned(),
@@ -73,8 +72,7 @@ fn size(case: &CaseResult) -> String {
 }
 
 fn load(load: &Load) -> String {
-    let window = load.window_end().map(|end| end - load.window_start());
-    let lasts = Time(Duration::from_nanos(window.unwrap_or(0)));
+    let lasts = load.window_length().unwrap_or_default();
     let backlog = number(load.backlog.into());
     let flow = match (load.rate, load.peak_rate(), load.messages) {
         (_, Some(peak), _) if !load.stages.is_empty() => {

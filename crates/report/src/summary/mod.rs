@@ -8,8 +8,7 @@ mod notes;
 mod verdict;
 
 pub(crate) use cases::{key, table};
-pub use facts::facts;
-pub(crate) use facts::title;
+pub use facts::{facts, title};
 pub(crate) use notes::{notes, remarks};
 pub(crate) use verdict::status;
 

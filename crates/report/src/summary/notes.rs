@@ -94,17 +94,14 @@ impl Group {
 }
 
 fn each(case: &CaseResult) -> Vec<Note> {
-    let mut notes = Vec::new();
-    if case.limit != Limit::Generator || case.problems.is_empty() {
-        notes.push(Note::new("Why", &case.why));
+    // A case that the model refused has no figures, and nothing to add to its reason.
+    if case.metrics.is_empty() {
+        return vec![Note::new("Why", &case.why).toned(Tone::Unsure)];
     }
-    for problem in &case.problems {
-        let unnumbered = problem.strip_prefix("Repeat ").and_then(|rest| rest.split_once(": "));
-        notes.push(
-            Note::new("Invalid", unnumbered.map_or(problem.as_str(), |parts| parts.1))
-                .toned(Tone::Unsure),
-        );
-    }
+    let why = (case.limit != Limit::Generator).then(|| Note::new("Why", &case.why));
+    let problems = case.runs.iter().flat_map(|run| &run.problems);
+    let invalid = problems.map(|problem| Note::new("Invalid", problem).toned(Tone::Unsure));
+    let mut notes: Vec<Note> = why.into_iter().chain(invalid).collect();
     let of_all = case.runs.len() > 1;
     for (metric, label, tone, fate) in [
         (Lost, "Lost", Tone::Bad, "neither completed nor parked, and no longer deliverable"),
@@ -153,8 +150,8 @@ fn missed(case: &CaseResult, checked: &Checked) -> Option<Note> {
         None if case.baseline => return None,
         None => ("Unknown", Tone::Unsure, format!("{bound} could not be checked in every run.")),
         Some(false) => {
-            let limit = format!("{} {}", bound.relation.sign(), bound.metric.show(bound.limit));
-            let text = format!("{} was {worst}{when}, expected {limit}.", bound.metric);
+            let text =
+                format!("{} was {worst}{when}, expected {}.", bound.metric, bound.condition());
             match case {
                 CaseResult { baseline: true, .. } => ("Would fail", Tone::Plain, text),
                 CaseResult { valid: false, .. } => ("Missed", Tone::Unsure, text),

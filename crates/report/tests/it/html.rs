@@ -4,7 +4,10 @@ use crate::support::{results, says, set, sweep};
 use ackwise_experiment::compare::{Comparison, Options};
 use ackwise_experiment::metric::{Metric::*, Unit};
 use ackwise_experiment::result::Results;
-use ackwise_report::{Axis, Chart, Mark, Series, Stroke, compared, csv, pictures, report, summary};
+use ackwise_report::{
+    Axis, Block, Chart, Mark, Page, Section, Series, Stroke, compared, csv, pictures, report,
+    summary,
+};
 use proptest::prelude::*;
 
 #[test]
@@ -54,15 +57,14 @@ fn a_chart_puts_values_where_its_axes_say() {
         title: "Latency against rate".into(),
         x: Axis::linear("messages a second", Unit::PerSecond),
         y: Axis::log("p99", Unit::Millis),
-        series: vec![Series { name: "p99".into(), points, stroke: Stroke::LineAndDots }],
+        series: vec![Series { name: "p99".into(), points, stroke: Stroke::Line }],
         marks: vec![Mark::AtX(800.0, "limit".into())],
     };
-    let svg = chart.svg("Measured.");
-    says(&svg, r#"<circle cx="50%" cy="50%""#);
+    let page = Page { sections: vec![Section::new("", [Block::Chart(chart)])], ..Page::default() };
+    let svg = page.html(&Results { cases: Vec::new(), ..results("", |_, _, _| {}) }, &[]);
     says(&svg, r#"y="50%" dy="4">10 ms<"#);
     says(&svg, r#"d="m0 300 0 0 300-150 300-105""#);
     says(&svg, r#"<line class="mark" x1="80%""#);
-    assert_eq!(svg.matches("<circle").count(), 3);
 }
 
 fn odd_figure() -> impl Strategy<Value = Option<f64>> {

@@ -2,13 +2,13 @@
 
 mod page;
 
-use super::searching::{CaseArgs, broken, count, number};
+use super::searching::{CaseArgs, planned_time};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::live::{LiveArgs, blame};
 use crate::output;
 use crate::present::OutputArgs;
 use crate::scenario::ScenarioArgs;
-use ackwise_experiment::result::{Engine, Results};
+use ackwise_experiment::result::{CaseResult, Engine, Results};
 use ackwise_experiment::scenario::{Case, Plan};
 use ackwise_loadgen::search::capacity::{Attempt, Capacity, Headroom, Question, Search, Trial};
 use ackwise_loadgen::{live, model};
@@ -112,7 +112,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
         }
         _ => measure(args, &plan, case, &search, predicted.as_ref())?,
     };
-    let place = |case: &ackwise_experiment::result::CaseResult| {
+    let place = |case: &CaseResult| {
         (case.scenario.workers.count, case.scenario.load.mean_rate().unwrap_or(0.0) as u64)
     };
     results.cases.sort_by_key(place);
@@ -120,10 +120,10 @@ pub(crate) fn run(args: &Args) -> Outcome {
     let page = page::page(&capacity, predicted, &case.scenario, &results);
     let answer = Answer { format: 1, engine: results.engine, capacity: &capacity };
     presenter.present_answer(&results, &page, &answer)?;
-    Ok(match &capacity.beyond {
-        Some(beyond) if !beyond.conclusive => Exit::CouldNotTell,
-        _ if capacity.limit.is_none() => Exit::Failed,
-        _ => Exit::Fine,
+    Ok(match capacity.limit {
+        _ if !capacity.is_conclusive() => Exit::CouldNotTell,
+        None => Exit::Failed,
+        Some(_) => Exit::Fine,
     })
 }
 
@@ -151,32 +151,34 @@ fn measure(
     predicted: Option<&Capacity>,
 ) -> Result<(Capacity, Results), Failure> {
     let mut live = args.live.start(plan)?;
-    let planned = case.scenario.load.window_end().unwrap_or(0) * u64::from(case.scenario.repeats);
-    let planned = HumanDuration(Duration::from_nanos(planned));
+    let planned = HumanDuration(planned_time(case));
     output::note(format_args!("Each trial takes {planned} or more, and a search needs about ten."));
-    let mut has_run = false;
+    let (mut has_run, mut ending) = (false, None);
     let engine = |case: &Case| match live.measure(std::slice::from_ref(case)) {
         Ok(mut results) => {
             has_run = true;
-            results
-                .pop()
-                .map(|result| Attempt::Ran(Box::new(result)))
-                .ok_or(live::Error::Interrupted)
+            results.pop().map_or(Attempt::Stopped, |result| Attempt::Ran(Box::new(result)))
         }
         // The same scenario has run at another rate, so this one is too large for the machine.
-        Err(live::Error::Invalid(invalid)) if has_run => Ok(Attempt::OutOfReach(invalid.problem)),
-        Err(error) => Err(error),
+        Err(live::Error::Invalid(invalid)) if has_run => Attempt::OutOfReach(invalid.problem),
+        Err(error) => {
+            ending = Some(error);
+            Attempt::Stopped
+        }
     };
-    let capacity = search.run(engine, report, predicted).map_err(|error| blame(plan, error))?;
-    let results = live.results(plan, capacity.cases.clone());
+    let capacity = search.run(engine, report, predicted);
+    match ending {
+        Some(error) if capacity.cases.is_empty() => return Err(blame(plan, error)),
+        None | Some(live::Error::Interrupted) => {}
+        Some(error) => output::note(format_args!("Stopped early: {error}")),
+    }
+    let interrupted = capacity.interrupted;
+    let results = Results { interrupted, ..live.results(plan, capacity.cases.clone()) };
     Ok((capacity, results))
 }
 
 fn report(trial: &Trial) {
-    let (rate, workers) = (number(trial.point.rate), count(trial.point.workers, "worker"));
-    let verdict = match trial.shortfalls.first() {
-        None => "passed".into(),
-        Some(first) => format!("missed {}", broken(std::slice::from_ref(first))),
-    };
-    output::note(format_args!("{rate} a second on {workers}: {verdict}"));
+    let verdict =
+        trial.shortfalls.first().map_or("passed".into(), |first| format!("missed {first}"));
+    output::note(format_args!("{}: {verdict}", page::load_on(trial.point)));
 }

@@ -4,7 +4,7 @@ use crate::commands::searching::{broken, count, number, percent};
 use ackwise_experiment::metric::{Metric, Unit};
 use ackwise_experiment::result::{Engine, Limit, Results};
 use ackwise_experiment::scenario::Scenario;
-use ackwise_loadgen::search::capacity::{Capacity, Question, Recommendation, Trial};
+use ackwise_loadgen::search::capacity::{Capacity, Point, Question, Recommendation, Trial};
 use ackwise_report::{
     Axis, Block, Cell, Chart, Column, Mark, Note, Page, Section, Series, Stroke, Table, Tone,
 };
@@ -28,10 +28,7 @@ pub(super) fn page(
     results: &Results,
 ) -> Page {
     let (tone, verdict) = verdict(capacity, today);
-    let subject = match today.description.trim() {
-        "" => &results.source.name,
-        description => description,
-    };
+    let subject = ackwise_report::title(results);
     let label = if results.engine == Engine::Model { "Predicted capacity" } else { "Capacity" };
     let notes = notes(capacity, predicted, today);
     Page {
@@ -48,7 +45,7 @@ pub(super) fn page(
 }
 
 fn verdict(capacity: &Capacity, today: &Scenario) -> (Tone, String) {
-    let unsure = capacity.beyond.as_ref().is_some_and(|beyond| !beyond.conclusive);
+    let unsure = !capacity.is_conclusive();
     let workers = count(today.workers.count, "worker");
     let (tone, mut text) = match (capacity.question, &capacity.limit) {
         (_, None) if unsure => {
@@ -77,10 +74,18 @@ fn verdict(capacity: &Capacity, today: &Scenario) -> (Tone, String) {
             (tone, format!("{} messages a second need {bound} {needed}.", number(rate)))
         }
     };
-    if let Some(Recommendation { rate, workers, .. }) = capacity.recommendation {
-        text += &format!(" Plan for {} a second on {}.", number(rate), count(workers, "worker"));
+    if let Some(plan) = &capacity.recommendation {
+        text += &format!(" Plan for {}.", load_on(plan.trial.point));
+    }
+    if capacity.interrupted {
+        text += " The search was stopped before it had finished.";
     }
     (tone, text)
+}
+
+/// "300 a second on 4 workers".
+pub(super) fn load_on(point: Point) -> String {
+    format!("{} a second on {}", number(point.rate), count(point.workers, "worker"))
 }
 
 fn notes(capacity: &Capacity, predicted: Option<&Capacity>, today: &Scenario) -> Vec<Note> {
@@ -91,25 +96,23 @@ fn notes(capacity: &Capacity, predicted: Option<&Capacity>, today: &Scenario) ->
             Limit::Generator => "The load generator itself".into(),
             limit => format!("The {limit}"),
         };
-        let (rate, workers) = (number(beyond.point.rate), count(beyond.point.workers, "worker"));
-        let (missed, why) = (broken(&beyond.shortfalls), &beyond.why);
+        let (place, missed, why) = (load_on(beyond.point), broken(&beyond.shortfalls), &beyond.why);
         let text = match beyond.conclusive {
-            true => format!("{name}. At {rate} a second on {workers} it missed {missed}. {why}"),
-            false => format!("{name}. At {rate} a second on {workers}: {why}"),
+            true => format!("{name}. At {place} it missed {missed}. {why}"),
+            false => format!("{name}. At {place}: {why}"),
         };
         notes.push(Note::new("Limit", text));
     }
     match (&capacity.recommendation, &capacity.limit) {
         (Some(plan), _) => notes.extend([headroom(capacity, plan), window(plan, today)]),
-        (None, Some(_)) => {
+        (None, Some(_)) if !capacity.interrupted => {
             let text = "No trial passed with the headroom asked for, so nothing is recommended.";
             notes.push(Note::new("Headroom", text).toned(Tone::Bad));
         }
-        (None, None) => {}
+        (None, _) => {}
     }
     if let Some(limit) = predicted.and_then(|predicted| predicted.limit.as_ref()) {
-        let (rate, workers) = (number(limit.point.rate), count(limit.point.workers, "worker"));
-        notes.push(Note::new("Model", format!("It predicted {rate} a second on {workers}.")));
+        notes.push(Note::new("Model", format!("It predicted {}.", load_on(limit.point))));
     }
     let messages = capacity.limit.as_ref().and_then(|limit| limit.metrics.get(&Metric::Published));
     if let Some(&few) = messages.filter(|&&messages| messages < FEW_MESSAGES) {

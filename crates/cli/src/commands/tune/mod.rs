@@ -4,7 +4,7 @@ mod advice;
 mod page;
 mod trade_offs;
 
-use super::searching::{CaseArgs, count, progress_bar};
+use super::searching::{CaseArgs, count, planned_time, progress_bar};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::live::{LiveArgs, blame};
 use crate::output;
@@ -96,8 +96,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
 
     let mut cases = vec![tuning.current.case("current", !tuning.best.changes.is_empty())];
     if !tuning.best.changes.is_empty() {
-        cases
-            .push(tuning.best.case(if tuning.best.passed { "proposed" } else { "closest" }, false));
+        cases.push(tuning.best.case(page::name_of(&tuning.best), false));
     }
     let (status, measured) = match (tuning.best.passed, args.no_confirm) {
         (false, _) => (Status::NothingPasses, None),
@@ -141,25 +140,24 @@ fn search(tuner: &Tuner, candidates: Option<u32>) -> anyhow::Result<Tuning> {
 }
 
 fn confirm(args: &Args, plan: &Plan, cases: &[Case]) -> Result<Results, Failure> {
-    let scenarios = || cases.iter().map(|case| &case.scenario);
-    let SafeSpeedup { factor, reason } = SafeSpeedup::of(scenarios());
+    let SafeSpeedup { factor, reason } = SafeSpeedup::of(cases.iter().map(|case| &case.scenario));
     let (factor, pace) = match args.real_time {
         true => (1.0, "in real time".into()),
         false => (factor, format!("at {factor} times real time (any faster, and {reason})")),
     };
-    let planned = scenarios().map(|s| s.load.window_end().unwrap_or(0) * u64::from(s.repeats));
-    let takes = HumanDuration(Duration::from_nanos(planned.sum()).div_f64(factor));
+    let takes = HumanDuration(cases.iter().map(planned_time).sum::<Duration>().div_f64(factor));
     let mut live = args.live.start(plan)?;
     output::note(format_args!(
         "Confirming live {pace}. It takes about {takes}; Ctrl-C stops it and shows the prediction."
     ));
     live.set_speedup(factor);
-    let measured = live.measure(cases).map_err(|error| blame(plan, error))?;
-    Ok(live.results(plan, measured))
+    live.run(&Plan { cases: cases.to_vec(), ..plan.clone() }).map_err(|error| blame(plan, error))
 }
 
 fn judge(tuning: &Tuning, live: &Results) -> Status {
-    let Some(proposed) = live.cases.last() else { return Status::Unconfirmed("no run".into()) };
+    let Some(proposed) = live.cases.last().filter(|_| !live.interrupted) else {
+        return Status::Unconfirmed("it was stopped before every run had finished".into());
+    };
     match (proposed.problems.first(), tuning.best.shortfalls_of(proposed)) {
         (Some(problem), _) => Status::Unconfirmed(problem.clone()),
         (None, shortfalls) if shortfalls.is_empty() => Status::Confirmed,

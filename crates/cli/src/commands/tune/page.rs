@@ -3,10 +3,11 @@
 use super::advice::Advice;
 use super::{Status, trade_offs};
 use crate::commands::searching::{broken, count, number, percent};
+use ackwise_experiment::expect::Bound;
 use ackwise_experiment::metric::Metric;
 use ackwise_experiment::result::{Engine, Results};
 use ackwise_experiment::scenario::{Case, Time};
-use ackwise_loadgen::search::tune::{Check, Condition, Effort, Setting, Tuning};
+use ackwise_loadgen::search::tune::{Check, Condition, Difference, Effort, Setting, Tuning};
 use ackwise_report::{Block, Cell, Column, Note, Page, Section, Table, Tone};
 
 /// Shown beside whatever `[expect]` names.
@@ -25,10 +26,7 @@ pub(super) fn page(
     results: &Results,
 ) -> Page {
     let (tone, verdict) = verdict(tuning, status);
-    let subject = match tuning.current.scenario.description.trim() {
-        "" => &results.source.name,
-        description => description,
-    };
+    let subject = ackwise_report::title(results);
     let mut sections = vec![
         Section::new("", changes(&tuning.best).map(Block::Table)),
         Section::new(
@@ -70,11 +68,7 @@ fn verdict(tuning: &Tuning, status: &Status) -> (Tone, String) {
             )
         }
         Status::NothingPasses => {
-            // What fails as written is more use to hear of than what fails under stress.
-            let failed = || tuning.best.checks.iter().filter(|check| !check.shortfalls.is_empty());
-            let worst =
-                failed().find(|check| check.condition == Condition::AsWritten).or(failed().next());
-            let binds = worst.map(|check| {
+            let binds = first_failure(&tuning.best).map(|check| {
                 let (missed, place) = (broken(&check.shortfalls), circumstance(tuning, check));
                 format!(" {place}, the closest is predicted to miss {missed}.")
             });
@@ -94,7 +88,7 @@ fn effort(Effort { possible, considered, ruled_out, dropped_early, exhaustive }:
 }
 
 fn changes(best: &Setting) -> Option<Table> {
-    let row = |change: &ackwise_loadgen::search::tune::Difference| {
+    let row = |change: &Difference| {
         let [from, to] = [&change.from, &change.to].map(|value| match value.is_null() {
             true => "not set".into(),
             false => Case::label(value),
@@ -106,7 +100,7 @@ fn changes(best: &Setting) -> Option<Table> {
         .then(|| Table { columns, rows: best.changes.iter().map(row).collect() })
 }
 
-fn name_of(best: &Setting) -> &'static str {
+pub(super) fn name_of(best: &Setting) -> &'static str {
     if best.passed { "proposed" } else { "closest" }
 }
 
@@ -119,8 +113,7 @@ fn figures(tuning: &Tuning, results: &Results) -> Table {
     let mut columns = vec![Column::text("metric"), Column::text("expected")];
     let expected = |metric| {
         let own = bounds.iter().filter(|bound| bound.metric == metric);
-        let each =
-            own.map(|bound| format!("{} {}", bound.relation.sign(), metric.show(bound.limit)));
+        let each = own.map(Bound::condition);
         vec![Cell::text(metric.name()), Cell::text(each.collect::<Vec<_>>().join(", "))]
     };
     let mut rows: Vec<_> = metrics.iter().copied().map(expected).collect();
@@ -130,22 +123,19 @@ fn figures(tuning: &Tuning, results: &Results) -> Table {
             let (value, open) = value(metric);
             let mut own = bounds.iter().filter(|bound| bound.metric == metric);
             let misses = value.is_some_and(|value| own.any(|bound| !bound.admits(value, open)));
-            row.push(Cell::value(metric, value, open).toned(if misses {
-                Tone::Bad
-            } else {
-                Tone::Plain
-            }));
+            let tone = if misses { Tone::Bad } else { Tone::Plain };
+            row.push(Cell::value(metric, value, open).toned(tone));
         }
     };
-    for (setting, case) in [&tuning.current, &tuning.best].into_iter().zip(&results.cases) {
+    let changed = (!tuning.best.changes.is_empty()).then(|| (name_of(&tuning.best), &tuning.best));
+    for (name, setting) in [("current", &tuning.current)].into_iter().chain(changed) {
         if let Some(check) = setting.check(Condition::AsWritten) {
             let value = |m| (check.metrics.get(&m).copied(), check.lower_bounds.contains(&m));
-            add(format!("{} predicted", case.name), &value);
+            add(format!("{name} predicted"), &value);
         }
-        if results.engine == Engine::Live {
-            add(format!("{} measured", case.name), &|m| {
-                (case.metric(m), case.lower_bounds.contains(&m))
-            });
+        let case = results.cases.iter().find(|case| case.name == name);
+        if let Some(case) = case.filter(|_| results.engine == Engine::Live) {
+            add(format!("{name} measured"), &|m| (case.metric(m), case.lower_bounds.contains(&m)));
         }
     }
     Table { columns, rows }
@@ -153,9 +143,8 @@ fn figures(tuning: &Tuning, results: &Results) -> Table {
 
 fn notes(tuning: &Tuning, results: &Results) -> Vec<Note> {
     let mut notes = Vec::new();
-    let failed = tuning.current.checks.iter().filter(|check| !check.shortfalls.is_empty());
-    let failed = failed.min_by_key(|check| check.condition != Condition::AsWritten);
-    if let Some(check) = failed.filter(|_| !tuning.best.changes.is_empty()) {
+    if let Some(check) = first_failure(&tuning.current).filter(|_| !tuning.best.changes.is_empty())
+    {
         let (place, missed) = (circumstance(tuning, check), broken(&check.shortfalls));
         let text =
             format!("{place}, today's settings are predicted to miss {missed}. {}", check.why);
@@ -185,6 +174,12 @@ fn notes(tuning: &Tuning, results: &Results) -> Vec<Note> {
         results.cases.iter().filter(|case| case.baseline).flat_map(|case| case.problems.first());
     notes.extend(doubts.map(|problem| Note::new("Current run", problem).toned(Tone::Unsure)));
     notes
+}
+
+/// What fails as written is more use to hear of than what fails under stress.
+fn first_failure(setting: &Setting) -> Option<&Check> {
+    let failed = setting.checks.iter().filter(|check| !check.shortfalls.is_empty());
+    failed.min_by_key(|check| check.condition != Condition::AsWritten)
 }
 
 fn circumstance(tuning: &Tuning, check: &Check) -> String {

@@ -11,7 +11,7 @@ pub use trials::{Attempt, Point, Trial};
 use super::searchable;
 use ackwise_experiment::metric::Metric;
 use ackwise_experiment::result::{CaseResult, Limit};
-use ackwise_experiment::scenario::{Case, Invalid};
+use ackwise_experiment::scenario::{Case, Client, Invalid};
 use serde::Serialize;
 use trials::Trials;
 
@@ -57,6 +57,9 @@ pub struct Capacity {
     pub question: Question,
     /// The room that the recommendation leaves.
     pub headroom: Headroom,
+    /// Whether the engine stopped first. `limit` is then only the best so far, with nothing beyond
+    /// it and no recommendation.
+    pub interrupted: bool,
     /// The trial with the highest rate, or the fewest workers, that passed.
     pub limit: Option<Trial>,
     /// The failed trial next to it or, if none passed, the one that came closest.
@@ -70,6 +73,13 @@ pub struct Capacity {
     /// The results of those that ran.
     #[serde(skip)]
     pub cases: Vec<CaseResult>,
+}
+
+impl Capacity {
+    /// Whether the search met the system's own limit, and not first the engine's or an early end.
+    pub fn is_conclusive(&self) -> bool {
+        !self.interrupted && self.beyond.as_ref().is_none_or(|beyond| beyond.conclusive)
+    }
 }
 
 /// A way to run with headroom.
@@ -104,9 +114,7 @@ impl Search {
     ) -> Result<Self, Invalid> {
         let rate = searchable(&case.scenario)?;
         let workers = &case.scenario.workers;
-        let by_hand = workers.command.is_none()
-            && workers.client() == ackwise_experiment::scenario::Client::External;
-        if by_hand {
+        if workers.client() == Client::External && workers.command.is_none() {
             let problem = "each trial starts its own workers, so set `command`";
             return Err(Invalid::new("workers.client", problem));
         }
@@ -115,30 +123,31 @@ impl Search {
 
     /// Answers by the model.
     pub fn predict(&self) -> Capacity {
-        let engine = |case: &Case| {
-            Ok::<_, std::convert::Infallible>(match crate::model::predict(case) {
-                Ok(result) => Attempt::Ran(Box::new(result)),
-                Err(outside) => Attempt::OutOfReach(outside.to_string()),
-            })
+        let engine = |case: &Case| match crate::model::predict(case) {
+            Ok(result) => Attempt::Ran(Box::new(result)),
+            Err(outside) => Attempt::OutOfReach(outside.to_string()),
         };
-        let Ok(capacity) = self.run(engine, |_| {}, None);
-        capacity
+        self.run(engine, |_| {}, None)
     }
 
     /// Answers with `engine`, and tells `progress` of each trial. An earlier answer, such as the
     /// model's, only decides where the trials start.
-    pub fn run<E>(
+    pub fn run(
         &self,
-        mut engine: impl FnMut(&Case) -> Result<Attempt, E>,
+        mut engine: impl FnMut(&Case) -> Attempt,
         mut progress: impl FnMut(&Trial),
         hint: Option<&Capacity>,
-    ) -> Result<Capacity, E> {
+    ) -> Capacity {
         let mut trials = Trials::new(self, &mut engine, &mut progress);
-        let Found { limit, beyond, recommendation } = match self.question {
-            Question::Rate => rate::find(&mut trials, hint)?,
-            Question::Workers { rate, .. } => workers::find(&mut trials, rate, hint)?,
+        let found = match self.question {
+            Question::Rate => rate::find(&mut trials, hint),
+            Question::Workers { rate, .. } => workers::find(&mut trials, rate, hint),
         };
-        Ok(Capacity {
+        let interrupted = found.is_err();
+        let so_far = |_| Found { limit: trials.best_so_far(), beyond: None, recommendation: None };
+        let Found { limit, beyond, recommendation } = found.unwrap_or_else(so_far);
+        Capacity {
+            interrupted,
             question: self.question,
             headroom: self.headroom,
             limited_by: beyond.as_ref().map_or(Limit::None, limited_by),
@@ -147,7 +156,7 @@ impl Search {
             recommendation,
             trials: trials.done,
             cases: trials.cases,
-        })
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The highest rate: bracket it, then halve the bracket.
 
-use super::trials::{Point, Trial, Trials, plain_rate};
+use super::trials::{Point, Stopped, Trial, Trials, plain_rate};
 use super::{Capacity, Found};
 use ackwise_experiment::metric::Metric;
 use ackwise_experiment::result::Limit;
@@ -8,7 +8,7 @@ use ackwise_experiment::result::Limit;
 /// With fewer messages than this, a trial passes or fails by luck.
 const FEWEST_MESSAGES: f64 = 50.0;
 
-pub(super) fn find<E>(trials: &mut Trials<E>, hint: Option<&Capacity>) -> Result<Found, E> {
+pub(super) fn find(trials: &mut Trials, hint: Option<&Capacity>) -> Result<Found, Stopped> {
     let (today, headroom) = (trials.today(), trials.search.headroom);
     // A little inside the precision, so that one step can settle it despite rounding.
     let near = 1.0 + 0.8 * trials.search.precision;
@@ -49,12 +49,12 @@ pub(super) fn find<E>(trials: &mut Trials<E>, hint: Option<&Capacity>) -> Result
 }
 
 /// The highest trial that passes, up to `ceiling`, and the lowest above it that fails.
-fn highest<E>(
-    trials: &mut Trials<E>,
+fn highest(
+    trials: &mut Trials,
     mut point: Point,
     mut step: f64,
     ceiling: f64,
-) -> Result<(Option<Trial>, Option<Trial>), E> {
+) -> Result<(Option<Trial>, Option<Trial>), Stopped> {
     let (mut passed, mut failed) = (None::<Trial>, None::<Trial>);
     loop {
         let (trial, tried) = (trials.at(point)?, point.rate);

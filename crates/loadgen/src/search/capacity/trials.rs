@@ -2,10 +2,10 @@
 
 use super::{Question, Recommendation, Search};
 use crate::search::{Shortfall, judge, round_up};
-use ackwise_experiment::expect::{Bound, Relation};
+use ackwise_experiment::expect::Bound;
 use ackwise_experiment::metric::{Metric, Metrics};
 use ackwise_experiment::result::{CaseResult, Limit, Verdict};
-use ackwise_experiment::scenario::{Case, Incident, Scenario};
+use ackwise_experiment::scenario::{Case, Consumer, Incident, Scenario};
 use ackwise_experiment::sizing;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -17,7 +17,12 @@ pub enum Attempt {
     Ran(Box<CaseResult>),
     /// The engine cannot go this far, for this reason.
     OutOfReach(String),
+    /// The engine has stopped, and so does the search.
+    Stopped,
 }
+
+/// Ends a search before it has its answer.
+pub(super) struct Stopped;
 
 /// What a trial varies.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -100,18 +105,18 @@ impl Trial {
     }
 }
 
-pub(super) struct Trials<'a, E> {
+pub(super) struct Trials<'a> {
     pub(super) search: &'a Search,
-    engine: &'a mut dyn FnMut(&Case) -> Result<Attempt, E>,
+    engine: &'a mut dyn FnMut(&Case) -> Attempt,
     progress: &'a mut dyn FnMut(&Trial),
     pub(super) done: Vec<Trial>,
     pub(super) cases: Vec<CaseResult>,
 }
 
-impl<'a, E> Trials<'a, E> {
+impl<'a> Trials<'a> {
     pub(super) fn new(
         search: &'a Search,
-        engine: &'a mut dyn FnMut(&Case) -> Result<Attempt, E>,
+        engine: &'a mut dyn FnMut(&Case) -> Attempt,
         progress: &'a mut dyn FnMut(&Trial),
     ) -> Self {
         Self { search, engine, progress, done: Vec::new(), cases: Vec::new() }
@@ -133,7 +138,7 @@ impl<'a, E> Trials<'a, E> {
         let mut scenario = self.search.case.scenario.clone();
         scenario.load.scale_rates(point.rate / self.search.rate);
         scenario.workers.count = point.workers;
-        scenario.consumer.max_ack_pending = Some(window_setting(point));
+        scenario.consumer.max_ack_pending = Some(Consumer::written(point.max_ack_pending));
         scenario
     }
 
@@ -143,23 +148,24 @@ impl<'a, E> Trials<'a, E> {
         needed.is_finite().then(|| round_up(needed + 3.0 * needed.sqrt()) as u32)
     }
 
-    pub(super) fn at(&mut self, point: Point) -> Result<Trial, E> {
+    pub(super) fn at(&mut self, point: Point) -> Result<Trial, Stopped> {
         if let Some(known) = self.done.iter().find(|trial| trial.point == point) {
             return Ok(known.clone());
         }
         let case = self.case(point);
         let mut attempt = match case.scenario.validate() {
-            Ok(()) => (self.engine)(&case)?,
+            Ok(()) => (self.engine)(&case),
             Err(invalid) => Attempt::OutOfReach(invalid.to_string()),
         };
         // One stall of the machine must not pass for the generator's limit.
         if matches!(&attempt, Attempt::Ran(result) if !result.valid) {
-            attempt = (self.engine)(&case)?;
+            attempt = (self.engine)(&case);
         }
         let trial = match attempt {
+            Attempt::Stopped => return Err(Stopped),
             Attempt::OutOfReach(why) => Trial::out_of_reach(point, why),
             Attempt::Ran(mut result) => {
-                let bounds = judge::bounds(&case.scenario, |bound| !self.asks_for_a_rate(bound));
+                let bounds = judge::bounds(&case.scenario, |bound| self.binds(bound));
                 let trial = Trial::of(point, &case.scenario, &result, &bounds);
                 // The stored case must get the same verdict as its trial.
                 result.expectations =
@@ -177,6 +183,18 @@ impl<'a, E> Trials<'a, E> {
         Ok(trial)
     }
 
+    /// The best pass so far, of the trials that answer the question.
+    pub(super) fn best_so_far(&self) -> Option<Trial> {
+        let passed = self.done.iter().filter(|trial| trial.passed);
+        let best = match self.search.question {
+            Question::Rate => (passed.filter(|trial| trial.point.workers == self.today().workers))
+                .max_by(|a, b| a.point.rate.total_cmp(&b.point.rate)),
+            Question::Workers { rate, .. } => (passed.filter(|trial| trial.point.rate == rate))
+                .min_by_key(|trial| trial.point.workers),
+        };
+        best.cloned()
+    }
+
     /// Recommends the point of `trial`. `proof` passed with the headroom used up.
     pub(super) fn recommend(&self, trial: Trial, proof: &Trial) -> Recommendation {
         let Point { rate, workers, max_ack_pending } = trial.point;
@@ -191,11 +209,13 @@ impl<'a, E> Trials<'a, E> {
         }
     }
 
-    /// A bound on throughput was written for the scenario's own rate, and says nothing at another.
-    fn asks_for_a_rate(&self, bound: &Bound) -> bool {
-        use Metric::{Acked, Completed, Goodput, PublishRate, Published};
-        let counts = matches!(bound.metric, Goodput | PublishRate | Published | Completed | Acked);
-        counts && (self.search.question == Question::Rate || bound.relation == Relation::Exactly)
+    fn binds(&self, bound: &Bound) -> bool {
+        match self.search.question {
+            Question::Workers { rate, .. } if rate >= self.search.rate => {
+                judge::binds_under_more_load(bound)
+            }
+            _ => !judge::is_on_throughput(bound),
+        }
     }
 
     fn case(&self, point: Point) -> Case {
@@ -205,15 +225,12 @@ impl<'a, E> Trials<'a, E> {
         settings.insert("load.rate".into(), point.rate.into());
         settings.insert("workers.count".into(), point.workers.into());
         if point.max_ack_pending != self.today().max_ack_pending {
-            name += &format!(" max_ack_pending={}", window_setting(point));
-            settings.insert("consumer.max_ack_pending".into(), window_setting(point).into());
+            let window = Consumer::written(point.max_ack_pending);
+            name += &format!(" max_ack_pending={window}");
+            settings.insert("consumer.max_ack_pending".into(), window.into());
         }
         Case { name, settings, baseline: false, scenario }
     }
-}
-
-fn window_setting(point: Point) -> i32 {
-    point.max_ack_pending.and_then(|window| window.try_into().ok()).unwrap_or(-1)
 }
 
 /// A rate cut to three significant digits.

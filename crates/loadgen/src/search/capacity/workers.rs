@@ -1,26 +1,24 @@
 //! The fewest workers. More are not always better: they can swamp a downstream, so the counts
 //! that pass may be a narrow band.
 
-use super::trials::{Point, Trial, Trials, plain_rate};
+use super::trials::{Point, Stopped, Trial, Trials, plain_rate};
 use super::{Capacity, Found, Question};
 use ackwise_experiment::fate::Fates;
 use ackwise_experiment::metric::Metric;
 use ackwise_experiment::result::Limit;
-use ackwise_experiment::scenario::Client;
+use ackwise_experiment::scenario::{Client, Workers};
 use std::collections::BTreeMap;
 
-/// The most workers that a scenario takes.
-const MOST_WORKERS: u32 = 1_000;
 /// The climb ends after this many steps that bring nothing, once it has tripled the count.
 const PATIENCE: u32 = 3;
 /// How much a window that holds a trial back is raised for a second try.
 const WINDOW_STEP: u32 = 5;
 
-pub(super) fn find<E>(
-    trials: &mut Trials<E>,
+pub(super) fn find(
+    trials: &mut Trials,
     rate: f64,
     hint: Option<&Capacity>,
-) -> Result<Found, E> {
+) -> Result<Found, Stopped> {
     let headroom = trials.search.headroom;
     let mut point = Point { rate, ..trials.today() };
     point.workers = full_use(trials, rate);
@@ -52,7 +50,7 @@ pub(super) fn find<E>(
 }
 
 /// The workers that the handlers' time alone would keep busy.
-fn full_use<E>(trials: &Trials<E>, rate: f64) -> u32 {
+fn full_use(trials: &Trials, rate: f64) -> u32 {
     let today = trials.today();
     let scenario = trials.scenario(today);
     let workers = match scenario.workers.client() {
@@ -66,26 +64,26 @@ fn full_use<E>(trials: &Trials<E>, rate: f64) -> u32 {
 }
 
 /// The worker counts tried at one rate.
-struct Counts<'a, 'b, E> {
-    trials: &'a mut Trials<'b, E>,
+struct Counts<'a, 'b> {
+    trials: &'a mut Trials<'b>,
     point: Point,
     may_raise_window: bool,
     tried: BTreeMap<u32, Trial>,
 }
 
-impl<'a, 'b, E> Counts<'a, 'b, E> {
-    fn new(trials: &'a mut Trials<'b, E>, mut point: Point) -> Self {
+impl<'a, 'b> Counts<'a, 'b> {
+    fn new(trials: &'a mut Trials<'b>, mut point: Point) -> Self {
         let may_raise_window =
             matches!(trials.search.question, Question::Workers { keep_window: false, .. });
         if let Some(needed) = trials.window_for(point.rate).filter(|_| may_raise_window) {
             point.max_ack_pending = point.max_ack_pending.map(|window| window.max(needed));
         }
-        point.workers = point.workers.clamp(trials.fewest_workers(), MOST_WORKERS);
+        point.workers = point.workers.clamp(trials.fewest_workers(), Workers::MOST);
         Self { trials, point, may_raise_window, tried: BTreeMap::new() }
     }
 
     /// The lowest count that passes and the one below it; or none, and the closest miss.
-    fn fewest(mut self) -> Result<(Option<Trial>, Option<Trial>), E> {
+    fn fewest(mut self) -> Result<(Option<Trial>, Option<Trial>), Stopped> {
         let start = self.point.workers;
         let Some(mut high) = self.climb(start)?.map_or_else(|| self.close_in(), |n| Ok(Some(n)))?
         else {
@@ -111,23 +109,23 @@ impl<'a, 'b, E> Counts<'a, 'b, E> {
     }
 
     /// Adds workers in growing steps, for as long as that helps.
-    fn climb(&mut self, start: u32) -> Result<Option<u32>, E> {
+    fn climb(&mut self, start: u32) -> Result<Option<u32>, Stopped> {
         let (mut count, mut step) = (start, start.div_ceil(20));
         let (mut least, mut futile) = (f64::INFINITY, 0);
         while !self.passes(count)? {
             let miss = self.tried[&count].miss();
             futile = if miss < 0.95 * least { 0 } else { futile + 1 };
             least = least.min(miss);
-            if futile >= PATIENCE && count >= 3 * start || count == MOST_WORKERS {
+            if futile >= PATIENCE && count >= 3 * start || count == Workers::MOST {
                 return Ok(None);
             }
-            (count, step) = ((count + step).min(MOST_WORKERS), (step * 2).min(count));
+            (count, step) = ((count + step).min(Workers::MOST), (step * 2).min(count));
         }
         Ok(Some(count))
     }
 
     /// Looks on both sides of the closest miss, where the climb may have stepped over a band.
-    fn close_in(&mut self) -> Result<Option<u32>, E> {
+    fn close_in(&mut self) -> Result<Option<u32>, Stopped> {
         while let Some(best) = self.closest() {
             let below = self.tried.range(..best).next_back().map(|(&count, _)| count);
             let above = self.tried.range(best + 1..).next().map(|(&count, _)| count);
@@ -148,7 +146,7 @@ impl<'a, 'b, E> Counts<'a, 'b, E> {
         best.map(|(&count, _)| count)
     }
 
-    fn passes(&mut self, workers: u32) -> Result<bool, E> {
+    fn passes(&mut self, workers: u32) -> Result<bool, Stopped> {
         let mut trial = self.trials.at(Point { workers, ..self.point })?;
         while self.may_raise_window && !trial.passed && window_idles_workers(&trial) {
             let max_ack_pending = self.point.max_ack_pending.map(|n| n.saturating_mul(WINDOW_STEP));

@@ -112,8 +112,11 @@ impl Conditions {
             Condition::WorkerLost => self.bereaved(setting),
         };
         let bounds = match condition {
+            Condition::Stressed => {
+                bounds(&scenario).into_iter().filter(judge::binds_under_more_load).collect()
+            }
+            Condition::AsWritten => bounds(&scenario),
             Condition::WorkerLost => judge::bounds(&scenario, |_| false),
-            _ => bounds(&scenario),
         };
         let repeat = |repeat| run(&scenario, scenario.seed_of(repeat), &bounds, give_up_at);
         let runs = match (0..scenario.repeats).map(repeat).collect::<Result<Option<_>, _>>() {
@@ -147,11 +150,11 @@ impl Conditions {
 
     fn bereaved(&self, setting: &Scenario) -> Scenario {
         let mut scenario = setting.clone();
-        let length = scenario.load.window_end().unwrap_or(0) - scenario.load.window_start();
+        let length = scenario.load.window_length().unwrap_or_default();
         scenario.incidents.retain(|incident| incident.victims() == 0);
         scenario.incidents.push(Incident {
             kind: IncidentKind::KillWorkers,
-            at: Time(Duration::from_nanos(length / 10)),
+            at: Time(length.0 / 10),
             lasts: None,
             share: None,
             factor: None,

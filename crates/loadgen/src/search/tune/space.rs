@@ -3,7 +3,9 @@
 use super::conditions::Conditions;
 use ackwise_delivery::Prefetch as Fetching;
 use ackwise_experiment::fate::Fates;
-use ackwise_experiment::scenario::{Choice, Knob, OnFailure, Prefetch, Scenario, Time};
+use ackwise_experiment::scenario::{
+    Choice, Consumer, Knob, OnFailure, Prefetch, Scenario, Time, Tune, Workers,
+};
 use std::iter::successors;
 
 pub(super) const AXES: usize = 7;
@@ -33,7 +35,7 @@ const ATTEMPTS: [i32; 9] = [3, 5, 8, 12, 16, 20, 30, 50, 100];
 const WINDOWS: [i32; 13] =
     [10, 20, 50, 100, 200, 500, 1_000, 2_000, 5_000, 10_000, 20_000, 50_000, 100_000];
 const PREFETCHES: [i32; 10] = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1_000];
-const MOST_WORKERS: i32 = 1_000;
+const MOST_WORKERS: i32 = Workers::MOST as i32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Value {
@@ -101,7 +103,7 @@ pub(super) struct Space {
 impl Space {
     pub(super) fn new(today: &Scenario, conditions: &Conditions) -> Self {
         let (tune, settings, policy) = (&today.tune, today.consumer.settings(), today.policy());
-        let limit = |limit: Option<u32>| limit.and_then(|n| n.try_into().ok()).unwrap_or(-1);
+        let limit = Consumer::written;
         let axis = |knob, now: Value, mut values: Vec<Value>| {
             if tune.keep.contains(&knob) || values.is_empty() {
                 values = vec![now.clone()];
@@ -130,21 +132,24 @@ impl Space {
         let (deliveries, budget) = (limit(settings.max_deliver), limit(policy.max_attempts));
         let workers = worker_counts(today, conditions);
         let server_counts = deliveries > 0 || !own_budget;
+        let (fetched, fixed) = match policy.prefetch {
+            Fetching::Adaptive => (-1, false),
+            Fetching::Buffer(size) | Fetching::Batch(size) => (limit(Some(size)), true),
+        };
+        // A window of one is there to keep the order of messages.
+        let widens = window != 1;
+        let (deadline, deadlines) = deadlines(today, conditions.crash_recovery);
+        let (schedule, schedules) = schedules(today);
+        let Tune { max_deliver, max_attempts, max_ack_pending, .. } = tune;
         let mut axes = [
             counts(Knob::Workers, Value::Workers, count, &tune.workers, &workers, true),
-            {
-                let (now, values) = deadlines(today, conditions.crash_recovery);
-                axis(Knob::AckWait, now, values)
-            },
-            {
-                let (now, values) = schedules(today);
-                axis(Knob::RetryDelays, now, values)
-            },
+            axis(Knob::AckWait, deadline, deadlines),
+            axis(Knob::RetryDelays, schedule, schedules),
             counts(
                 Knob::MaxDeliver,
                 Value::MaxDeliver,
                 deliveries,
-                &tune.max_deliver,
+                max_deliver,
                 &ATTEMPTS,
                 server_counts,
             ),
@@ -152,26 +157,12 @@ impl Space {
                 Knob::MaxAttempts,
                 Value::MaxAttempts,
                 budget,
-                &tune.max_attempts,
+                max_attempts,
                 &ATTEMPTS,
                 own_budget,
             ),
-            // A window of one is there to keep the order of messages.
-            counts(
-                Knob::MaxAckPending,
-                Value::Window,
-                window,
-                &tune.max_ack_pending,
-                &WINDOWS,
-                window != 1,
-            ),
-            {
-                let (now, fixed) = match policy.prefetch {
-                    Fetching::Adaptive => (-1, false),
-                    Fetching::Buffer(size) | Fetching::Batch(size) => (limit(Some(size)), true),
-                };
-                counts(Knob::Prefetch, Value::Prefetch, now, &tune.prefetch, &PREFETCHES, fixed)
-            },
+            counts(Knob::MaxAckPending, Value::Window, window, max_ack_pending, &WINDOWS, widens),
+            counts(Knob::Prefetch, Value::Prefetch, fetched, &tune.prefetch, &PREFETCHES, fixed),
         ];
         // A default that follows other settings, as the budget follows MaxDeliver, goes on doing so.
         for axis in &mut axes[1..] {
