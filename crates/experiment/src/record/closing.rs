@@ -101,7 +101,7 @@ impl Recorder {
             settled: false,
         });
         let seen = self.flights.iter().filter(|(_, flight)| !flight.completed);
-        unseen.chain(seen.map(|(&number, flight)| Open {
+        unseen.chain(seen.map(|(number, flight)| Open {
             number,
             planned: flight.planned,
             sequence: Some(flight.sequence),

@@ -6,7 +6,6 @@ use crate::result::Measure;
 use crate::{Nanos, nanos};
 use ackwise_delivery::{Ending, Reply};
 use std::cmp::Reverse;
-use std::collections::hash_map::Entry;
 
 /// One delivery of a message to a worker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,7 +105,7 @@ impl Recorder {
         if now >= self.window.start {
             self.times.record(Measure::ClientWait, waited);
         }
-        let wasted = self.flights.get_mut(&number).is_some_and(|flight| {
+        let wasted = self.flights.get_mut(number).is_some_and(|flight| {
             let wasted = flight.completed || flight.running > 0;
             // A second run of a message whose first has hung is the one that does the work.
             flight.running += u32::from(!hangs);
@@ -138,8 +137,7 @@ impl Recorder {
     pub fn settled(&mut self, now: Nanos, arrival: Arrival, ending: Ending) {
         let held = &mut self.held[arrival.worker as usize];
         *held = held.saturating_sub(1);
-        let Entry::Occupied(mut entry) = self.flights.entry(arrival.number) else { return };
-        let flight = entry.get_mut();
+        let Some(flight) = self.flights.get_mut(arrival.number) else { return };
         flight.holds = flight.holds.saturating_sub(1);
         let awaits = match ending {
             Ending::Acked | Ending::Parked(_) | Ending::Terminated => {
@@ -166,7 +164,7 @@ impl Recorder {
             self.retrying += u64::from(awaits.is_retry());
         }
         if flight.completed && flight.settled && flight.holds == 0 {
-            entry.remove();
+            self.flights.remove(arrival.number);
         }
     }
 
@@ -196,7 +194,7 @@ impl Recorder {
         flight.settled |= reply == Reply::Term;
         if reply == Reply::Ack {
             let before = *flight;
-            self.flights.remove(&number);
+            self.flights.remove(number);
             self.succeeded(now, before);
         }
     }
@@ -218,11 +216,13 @@ impl Recorder {
                 self.times.record(Measure::FirstDelivery, now.saturating_sub(line.planned));
             }
         }
+        if first.is_none() && self.flights.get(number).is_some() {
+            return self.flights.get_mut(number);
+        }
         // Only a message that is done loses its flight, so a late copy finds it done.
         let (planned, done) = first.map_or((0, true), |line| (line.planned, false));
-        let new =
-            || Flight { planned, sequence, completed: done, settled: done, ..Flight::default() };
-        Some(self.flights.entry(number).or_insert_with(new))
+        let new = Flight { planned, sequence, completed: done, settled: done, ..Flight::default() };
+        Some(self.flights.add(number, new))
     }
 
     #[inline]
@@ -234,7 +234,7 @@ impl Recorder {
         let took = u128::from(now.saturating_sub(started.at));
         self.counts.handler_time += took;
         self.counts.wasted_time += if started.wasted { took } else { 0 };
-        let Some(flight) = self.flights.get_mut(&started.number) else {
+        let Some(flight) = self.flights.get_mut(started.number) else {
             self.counts.duplicates += u64::from(has_effect);
             return;
         };

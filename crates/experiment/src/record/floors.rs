@@ -14,7 +14,7 @@ impl Recorder {
         let redeliveries = counts.deliveries.saturating_sub(counts.distinct_deliveries) as f64;
         // A copy that some worker still holds may yet succeed.
         let good_dead = self.dead_letters.keys().filter(|&&number| {
-            self.flights.get(&number).is_some_and(|flight| !flight.completed && flight.holds == 0)
+            self.flights.get(number).is_some_and(|flight| !flight.completed && flight.holds == 0)
                 && !self.fates.is_doomed(number)
         });
         let mut floors = Metrics::from([

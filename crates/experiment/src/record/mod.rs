@@ -3,6 +3,7 @@
 //! Messages are known by their own number, never by stream sequence, which a resent publish can
 //! double. Times are on the run's clock, in the scenario's own time.
 
+mod by_number;
 mod closing;
 mod figures;
 mod flight;
@@ -21,6 +22,7 @@ use crate::scenario::Scenario;
 use crate::{Nanos, nanos};
 use ackwise_delivery::ConsumerSettings;
 use ackwise_snapshot::ConsumerCounters;
+use by_number::ByNumber;
 use flight::Flight;
 use ledger::Ledger;
 use rustc_hash::FxHashMap;
@@ -48,7 +50,7 @@ pub struct Recorder {
 
     ledger: Ledger,
     /// Delivered messages, until they are completed, acked and with no worker.
-    flights: FxHashMap<u32, Flight>,
+    flights: ByNumber<Flight>,
     /// When each dead letter with a payload was parked.
     dead_letters: FxHashMap<u32, Nanos>,
     times: Times,
@@ -126,7 +128,7 @@ impl Recorder {
             consumer: scenario.consumer.settings(),
             window,
             ledger: Ledger::default(),
-            flights: FxHashMap::default(),
+            flights: ByNumber::default(),
             dead_letters: FxHashMap::default(),
             times: Times::default(),
             timeline: Timeline::default(),
