@@ -39,14 +39,16 @@ impl<'a> AckSubject<'a> {
     pub fn parse(subject: &'a str) -> Option<Self> {
         let rest = subject.strip_prefix("$JS.ACK.")?;
         let mut tokens = Tokens(rest);
-        let domain = match rest.bytes().filter(|&byte| byte == b'.').count() + 1 {
-            7 => None,
-            9.. => {
-                let (domain, _account) = (tokens.name()?, tokens.name()?);
-                (domain != "_").then_some(domain)
-            }
-            _ => return None,
-        };
+        if let Some(short) = Self::read(&mut tokens, None).filter(|_| tokens.0.is_empty()) {
+            return Some(short);
+        }
+        let mut tokens = Tokens(rest);
+        let (domain, _account) = (tokens.name()?, tokens.name()?);
+        Self::read(&mut tokens, (domain != "_").then_some(domain))
+    }
+
+    #[inline]
+    fn read(tokens: &mut Tokens<'a>, domain: Option<&'a str>) -> Option<Self> {
         Some(Self {
             domain,
             stream: tokens.name()?,
@@ -60,19 +62,23 @@ impl<'a> AckSubject<'a> {
     }
 }
 
-/// Tokens are a few bytes long, where a plain loop beats the set-up of `str::split`.
+/// Reads each byte once, since this runs for every message.
 struct Tokens<'a>(&'a str);
 
 impl<'a> Tokens<'a> {
+    #[inline]
     fn name(&mut self) -> Option<&'a str> {
-        let end = self.0.bytes().position(|byte| byte == b'.').unwrap_or(self.0.len());
-        let token = &self.0[..end];
-        self.0 = self.0.get(end + 1..).unwrap_or_default();
-        (end > 0).then_some(token)
+        let (name, rest) = self.0.split_at(memchr::memchr(b'.', self.0.as_bytes())?);
+        self.0 = &rest[1..];
+        (!name.is_empty()).then_some(name)
     }
 
+    #[inline]
     fn number(&mut self) -> Option<u64> {
-        self.name()?.parse().ok()
+        let (number, length) = atoi_simd::parse_prefix_pos::<u64, true>(self.0.as_bytes()).ok()?;
+        let rest = &self.0[length..];
+        self.0 = rest.strip_prefix('.').or(rest.is_empty().then_some(rest))?;
+        Some(number)
     }
 }
 
