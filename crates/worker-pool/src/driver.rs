@@ -181,12 +181,12 @@ impl Driver {
                         tracing::info!(sequence = job.stream_sequence(), ?reason, "parked");
                     }
                     if let Some(reply) = ending.reply() {
-                        self.link.reply(job.into_reply(), reply);
+                        self.reply(job, reply);
                     }
                 }
                 Action::Progress(job) => {
                     state.observers.tell(|observer| observer.heartbeat(&job));
-                    self.link.reply(job.into_reply(), Reply::Progress);
+                    self.reply(job, Reply::Progress);
                 }
                 Action::Pull(pull) => self.link.pull(pull),
                 Action::Cancel(id, job) => self.cancel(state, id, &job),
@@ -203,6 +203,13 @@ impl Driver {
                 }
                 Action::StopPulling => self.link.withdraw(),
             }
+        }
+    }
+
+    #[inline]
+    fn reply(&mut self, job: Job, reply: Reply) {
+        if !self.monitor.is_orphan(&job) {
+            self.link.reply(job.into_reply(), reply);
         }
     }
 

@@ -45,6 +45,8 @@ pub(crate) struct Link {
     subscriber: Option<Subscriber>,
     /// Counts the times that open pulls were written off, whose statuses no longer matter.
     generation: u32,
+    /// The server tells pulls apart by their inbox alone.
+    serial: u8,
     queue: Vec<Outgoing>,
     /// Sending waits while the client's queue is full, and timers must not wait with it.
     sending: Option<BoxFuture<'static, Result<Vec<Outgoing>, Error>>>,
@@ -68,6 +70,7 @@ impl Link {
             inbox,
             subscriber: Some(subscriber),
             generation: 0,
+            serial: 0,
             queue: Vec::new(),
             sending: None,
             spare: Vec::new(),
@@ -98,8 +101,8 @@ impl Link {
 
     /// `None` for a status that says nothing about the pulls now open.
     pub(crate) fn read_status(&mut self, message: &Message) -> Option<Status> {
-        let (generation, batch) = message.subject.rsplit_once('.')?.1.split_once('-')?;
-        let batch = batch.parse().ok()?;
+        let mut parts = message.subject.rsplit_once('.')?.1.split('-');
+        let (generation, batch) = (parts.next()?, parts.next()?.parse().ok()?);
         if generation.parse() != Ok(self.generation)
             || message.status? == StatusCode::IDLE_HEARTBEAT
         {
@@ -125,7 +128,8 @@ impl Link {
 
     pub(crate) fn pull(&mut self, pull: Pull) {
         // A refusal does not say how large its pull was, so the subject that it comes to does.
-        let inbox = format!("{}.{}-{}", self.inbox, self.generation, pull.batch);
+        let inbox = format!("{}.{}-{}-{}", self.inbox, self.generation, pull.batch, self.serial);
+        self.serial = self.serial.wrapping_add(1);
         self.queue.push(Outgoing::Pull(pull, inbox.into()));
     }
 

@@ -3,7 +3,7 @@
 use crate::clock::ServerClock;
 use crate::consumer::{Address, Reading};
 use crate::slots::State;
-use crate::{ApiError, Builder, Error};
+use crate::{ApiError, Builder, Error, Job};
 use ackwise_delivery::ConsumerSettings;
 use ackwise_dlq::DeadLetters;
 use async_nats::Client;
@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// The client has no event to wait for, so its state is looked at this often.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -23,6 +23,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const TROUBLE_PAUSE: Duration = Duration::from_secs(1);
 /// A cluster node that has just started can deny a consumer that exists.
 const CLUSTER_DOUBT: Duration = Duration::from_secs(15);
+/// The nodes of a cluster give slightly different creation times for one consumer.
+const SAME_CREATION: Duration = Duration::from_secs(1);
 /// How many sound messages in a row end the search for one that breaks the connection.
 const SEARCH_PATIENCE: u32 = 32;
 
@@ -53,6 +55,10 @@ pub(crate) struct Monitor {
     awaits_answer: bool,
     told_deleted: bool,
     missing_since: Option<Instant>,
+    is_deleted: bool,
+    created: SystemTime,
+    /// When a reading last showed a new consumer under the old name.
+    replaced: Option<Instant>,
 }
 
 impl Monitor {
@@ -78,6 +84,9 @@ impl Monitor {
             awaits_answer: false,
             told_deleted: false,
             missing_since: None,
+            is_deleted: false,
+            created: reading.info.created.into(),
+            replaced: None,
             client,
         };
         monitor.adopt(reading, state);
@@ -93,6 +102,14 @@ impl Monitor {
     pub(crate) fn suspect_change(&mut self, is_deleted: bool) {
         self.told_deleted |= is_deleted;
         self.pause = if is_deleted { FIRST_PAUSE } else { self.pause.min(TROUBLE_PAUSE) };
+    }
+
+    /// Whether the job may be from a consumer that is gone. The server matches a reply by name and
+    /// sequence alone, so in a stream created again it would settle another message.
+    #[inline]
+    pub(crate) fn is_orphan(&self, job: &Job) -> bool {
+        let is_older = |noticed| job.received() <= noticed && job.published() < self.created;
+        self.is_deleted || self.replaced.is_some_and(is_older)
     }
 
     /// Lets the worker pull again once the server answers.
@@ -178,6 +195,7 @@ impl Monitor {
                 let missing = self.missing_since.get_or_insert(state.instant()).elapsed();
                 self.pause = self.pause.min(TROUBLE_PAUSE);
                 if !self.is_clustered || self.told_deleted || missing >= CLUSTER_DOUBT {
+                    self.is_deleted = true;
                     let Address { stream, consumer, .. } = self.address.clone();
                     return Err(Error::ConsumerDeleted { stream, consumer });
                 }
@@ -189,6 +207,14 @@ impl Monitor {
 
     fn adopt(&mut self, reading: &Reading, state: &mut State) {
         self.newest = reading.asked;
+        let created = reading.info.created.into();
+        if std::mem::replace(&mut self.created, created) + SAME_CREATION < created {
+            tracing::warn!("the consumer has been created again; earlier deliveries get no reply");
+            self.replaced = Some(state.instant());
+        }
+        if reading.info.num_waiting == 0 {
+            state.worker.handle_no_pull_waiting(state.now);
+        }
         self.clock.record(reading);
         state.worker.handle_round_trip(self.clock.round_trip());
         state.worker.handle_server_clock(0, self.clock.arrival_of_origin());

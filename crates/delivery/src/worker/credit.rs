@@ -1,7 +1,8 @@
 //! The messages that a worker has asked for and not yet received.
 //!
 //! A message does not say which pull it answers, and the server serves pulls in turn. Only the
-//! total is exact, so arrivals count against the oldest pull. That errs towards the later expiry.
+//! total is exact, so arrivals count against the oldest pull. That errs towards the later expiry,
+//! and it hides a lost pull for as long as newer ones are served.
 
 use super::{NEVER, Nanos};
 use std::collections::VecDeque;
@@ -17,6 +18,8 @@ struct OpenPull {
 pub(super) struct Credit {
     open: VecDeque<OpenPull>,
     total: u32,
+    /// When the total last rose from zero.
+    owed_since: Nanos,
 }
 
 impl Credit {
@@ -40,8 +43,16 @@ impl Credit {
         self.open.front().map_or(NEVER, |pull| pull.overdue)
     }
 
+    /// For how long the total has not been zero.
+    pub(super) fn owed_for(&self, now: Nanos) -> Nanos {
+        if self.total == 0 { 0 } else { now - self.owed_since }
+    }
+
     #[inline]
     pub(super) fn add(&mut self, batch: u32, sent: Nanos, overdue: Nanos) {
+        if self.total == 0 {
+            self.owed_since = sent;
+        }
         self.open.push_back(OpenPull { left: batch, sent, overdue });
         self.total += batch;
     }

@@ -98,6 +98,16 @@ impl<T: Clone> Worker<T> {
         self.wake_by(self.pulling.paused_until);
     }
 
+    /// The server has just said that no pull waits at the consumer.
+    ///
+    /// A new leader can drop a pull without a word, and under a backlog the slots that it was for
+    /// would stay idle for good. If the messages were only on their way, they wait a moment here.
+    pub fn handle_no_pull_waiting(&mut self, now: Nanos) {
+        if self.is_adaptive() && self.pulling.credit.owed_for(now) > nanos(ADAPTIVE_EXPIRY) {
+            self.pulling.credit.clear();
+        }
+    }
+
     pub(super) fn next_pull(&mut self, now: Nanos) -> Option<Pull> {
         let Pulling { suspended, paused_until, limits, .. } = self.pulling;
         if suspended || self.is_wedged() || now < paused_until || self.shutdown.is_some() {

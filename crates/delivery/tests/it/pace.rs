@@ -120,3 +120,32 @@ fn a_worker_whose_threads_are_all_taken_hands_back_and_pulls_only_once_one_is_fr
     referee.start();
     assert_eq!(referee.pulls.len(), 2);
 }
+
+#[test]
+fn slots_whose_pull_was_lost_under_a_backlog_are_used_again() {
+    let consumer = ConsumerSettings { ack_wait: ms(600_000), ..ConsumerSettings::default() };
+    let mut worker = Worker::new(slots(16), &consumer, 1);
+    let (mut lost, mut running, mut busy) = (4, VecDeque::new(), Vec::new());
+    for now in (0..8_000).map(|millis| millis * MS) {
+        if let Some((_, id)) = running.pop_front_if(|(due, _)| *due <= now) {
+            worker.handle_outcome(now, id, Outcome::Success);
+        }
+        if now % (1_000 * MS) == 0 {
+            worker.handle_no_pull_waiting(now);
+        }
+        worker.handle_timeout(now);
+        while let Some(action) = worker.poll_action(now) {
+            let Action::Pull(pull) = action else { continue };
+            for _ in std::mem::take(&mut lost)..pull.batch {
+                worker.handle_message(now, (), Delivery { attempt: 1, bytes: 10 });
+            }
+        }
+        while let Some((id, ())) = worker.poll_start(now) {
+            running.push_back((now + 500 * MS, id));
+        }
+        assert_eq!(worker.held(), 0);
+        busy.push(running.len());
+    }
+    assert!(busy[..2_000].iter().all(|&count| count <= 12));
+    assert!(busy[3_000..].iter().all(|&count| count == 16));
+}

@@ -1,6 +1,6 @@
 //! Handlers, processes and servers that fail.
 
-use crate::support::{CONSUMER, Rig, connect, ms, patient, start, succeeds, text, until};
+use crate::support::{CONSUMER, Gate, Rig, connect, ms, patient, start, succeeds, text, until};
 use ackwise_worker_pool::{ConsumerConfig, Ending, Error, ParkReason, Pool, Verdict};
 use std::collections::BTreeSet;
 use std::future::pending;
@@ -109,6 +109,35 @@ async fn a_deleted_consumer_or_stream_is_a_clear_error() {
         let error = pool.end().await.0.unwrap_err();
         assert_eq!(error.to_string(), "consumer work of stream JOBS has been deleted");
     }
+}
+
+#[tokio::test]
+async fn a_job_of_a_deleted_stream_does_not_settle_a_message_of_its_successor() {
+    let rig = Rig::with(patient()).await;
+    rig.publish(["old"]).await;
+    let gate = Gate::default();
+    let pool = start(rig.pool().concurrency(1).refresh_every(ms(100)), gate.handler()).await;
+    pool.until(|events| events.started.len() == 1).await;
+    tokio::time::sleep(ms(1100)).await;
+
+    let config = rig.stream.cached_info().config.clone();
+    rig.jetstream.delete_stream("JOBS").await.unwrap();
+    rig.jetstream.create_stream(config).await.unwrap();
+    rig.set_consumer(ConsumerConfig { max_deliver: 99, ..patient() }).await;
+    rig.publish(["new"]).await;
+    let (client, pull) = (rig.jetstream.client(), "$JS.API.CONSUMER.MSG.NEXT.JOBS.work");
+    let _other_worker = client.subscribe("other").await.unwrap();
+    client.publish_with_reply(pull, "other", "1".into()).await.unwrap();
+    until(async || rig.info().await.num_ack_pending == 1).await;
+    // The pool sees either the gap, and stops, or the new consumer. It tells of the edit in both.
+    pool.until(|events| !events.edits.is_empty()).await;
+    gate.open();
+    pool.until(|events| events.settled.len() == 1).await;
+    pool.stopper.stop_within(ms(0));
+    let _ = pool.end().await;
+    // The server answers this in its turn among the acks.
+    client.request("$JS.ACK.JOBS.work.1.1.1.1.0", "?".into()).await.unwrap();
+    assert_eq!(rig.info().await.num_ack_pending, 1);
 }
 
 #[tokio::test]
