@@ -7,6 +7,10 @@ mod dlq_permissions;
 mod doctor;
 mod drill;
 mod faults;
+#[allow(unreachable_pub)]
+#[path = "../../../../fuzz/src/lib.rs"]
+mod fuzz;
+mod fuzzing;
 mod init;
 mod publish;
 mod results;
