@@ -159,7 +159,7 @@ impl Rate {
     fn from_value(value: &Value) -> Result<Self, String> {
         let text = plain(value);
         match text.trim_end_matches("/s").parse::<f64>() {
-            Ok(rate) if rate >= 0.0 => Ok(Self::PerSecond(rate)),
+            Ok(rate @ 0.0..=f64::MAX) => Ok(Self::PerSecond(rate)),
             _ if text.eq_ignore_ascii_case("max") => Ok(Self::Max),
             _ => Err(format!("{value} is not a rate; write messages a second, or \"max\"")),
         }

@@ -175,6 +175,12 @@ fn a_resolved_scenario_means_the_same_after_a_round_trip() {
 }
 
 #[test]
+fn an_infinite_rate_is_refused_even_where_every_case_replaces_it() {
+    let refused = try_plan("load.rate = 'inf'\nsweep.load.rate = [5]", &[], Path::new(""));
+    assert!(refused.unwrap_err().contains("is not a rate"));
+}
+
+#[test]
 fn the_window_needed_follows_littles_law() {
     let retries = "load.rate = 600\nhandler.time = '5ms'\nfailures.transient = 0.2\nworkers.retry_delays = ['1s']";
     assert!((window_needed(&scenario(retries)).unwrap() - 600.0 * 0.256_25).abs() < 0.01);
