@@ -2,13 +2,19 @@
 
 use crate::metric::{Metric, Metrics};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::ZlibDecoder;
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::{Deserializer, Serializer, V2DeflateSerializer};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 
 /// Stands in for the latency of a message that never finishes: some nine years.
 const FOREVER_MICROS: u64 = 1 << 48;
+/// Far beyond any run, and few enough that sums cannot overflow.
+const MOST_VALUES: u64 = 1 << 40;
+/// Room for the longest count in every bucket.
+const LONGEST_ENCODING: u64 = 1 << 20;
 
 /// A time that is recorded for each message or attempt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -70,7 +76,8 @@ impl Distribution {
 
     /// The histogram, in microseconds.
     pub fn histogram(&self) -> Histogram<u64> {
-        decode(&self.0).expect("it was checked when it was read")
+        let decoded = unpack(&self.0).and_then(|encoding| decode(&encoding));
+        decoded.expect("it was checked when it was read")
     }
 }
 
@@ -78,13 +85,38 @@ impl TryFrom<String> for Distribution {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        decode(&text).map(|_| Self(text)).ok_or("a damaged histogram")
+        let encoding = unpack(&text).filter(|encoding| is_within_limits(encoding));
+        let histogram = encoding.and_then(|encoding| decode(&encoding));
+        let is_sound = histogram.is_some_and(|histogram| histogram.len() <= MOST_VALUES);
+        is_sound.then_some(Self(text)).ok_or("a damaged histogram")
     }
 }
 
-fn decode(text: &str) -> Option<Histogram<u64>> {
+/// The encoding, without its base64 and its compression.
+fn unpack(text: &str) -> Option<Vec<u8>> {
     let bytes = BASE64_STANDARD.decode(text).ok()?;
-    let mut histogram = Deserializer::new().deserialize(&mut bytes.as_slice()).ok()?;
+    let [0x1c, 0x84, 0x93, 0x14, _, _, _, _, compressed @ ..] = &bytes[..] else {
+        return Some(bytes);
+    };
+    let mut encoding = Vec::new();
+    ZlibDecoder::new(compressed).take(LONGEST_ENCODING).read_to_end(&mut encoding).ok()?;
+    Some(encoding)
+}
+
+/// The library trusts an encoding: it allocates what the header asks for, and adds up the counts.
+fn is_within_limits(encoding: &[u8]) -> bool {
+    let Some((header, counts)) = encoding.split_at_checked(40) else { return false };
+    let [cookie, length, digits, lowest, highest] = [0..4, 4..8, 12..16, 16..24, 24..32]
+        .map(|field| header[field].iter().fold(0, |number, &byte| number << 8 | u64::from(byte)));
+    (cookie, length, lowest) == (0x1c84_9313, counts.len() as u64, 1)
+        && digits <= 3
+        && highest <= 1 << 56
+        // Each byte of a count but its last has the top bit set.
+        && counts.split(|byte| *byte < 0x80).all(|leading| leading.len() < 6)
+}
+
+fn decode(mut encoding: &[u8]) -> Option<Histogram<u64>> {
+    let mut histogram = Deserializer::new().deserialize(&mut encoding).ok()?;
     histogram.auto(true);
     Some(histogram)
 }

@@ -1,7 +1,8 @@
 //! Stored results: the frozen sample, and the page that describes the format.
 
 use ackwise_experiment::metric::Metric;
-use ackwise_experiment::result::{Measure, ReadError, Results, Verdict};
+use ackwise_experiment::result::{Distribution, Measure, ReadError, Results, Verdict};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 /// Written by the first release of format 1. It must never change, and must always open.
@@ -50,6 +51,31 @@ fn a_later_format_and_a_damaged_file_are_told_apart() {
     {
         assert!(matches!(Results::parse(damaged), Err(ReadError::Malformed(_))));
     }
+}
+
+#[test]
+fn a_histogram_that_no_run_could_give_is_damaged() {
+    let read = |length: u32, digits: u32, [lowest, highest]: [u64; 2], counts: &[u8]| {
+        let words = [0x1c84_9313, length, 0, digits].map(u32::to_be_bytes).concat();
+        let range = [lowest, highest, 1_f64.to_bits()].map(u64::to_be_bytes).concat();
+        Distribution::try_from(BASE64_STANDARD.encode([&words, &range, counts].concat()))
+    };
+    assert_eq!(read(2, 3, [1, 2048], &[0x13, 2]).unwrap().histogram().max(), 10);
+    for damaged in [
+        read(u32::MAX, 3, [1, 2048], &[0x13, 2]),
+        read(2, 5, [1, 2048], &[0x13, 2]),
+        read(2, 3, [1, u64::MAX], &[0x13, 2]),
+        read(2, 3, [1024, 2048], &[0x13, 2]),
+        read(9, 3, [1, 2048], &[0xff; 9]),
+        read(6, 3, [1, 2048], &[0xfe, 0xff, 0xff, 0xff, 0xff, 0x7f]),
+    ] {
+        assert_eq!(damaged, Err("a damaged histogram"));
+    }
+
+    let mut longest = hdrhistogram::Histogram::<u64>::new(3).unwrap();
+    longest.record_n(u64::MAX / 1000, 1 << 39).unwrap();
+    let stored = serde_json::to_value(Distribution::of(&longest)).unwrap();
+    assert_eq!(serde_json::from_value::<Distribution>(stored).unwrap().histogram(), longest);
 }
 
 #[test]
