@@ -78,12 +78,20 @@ seed() {
 fuzz() { cargo fuzz "$1" --dev --sanitizer none "${@:2}"; }
 
 fuzz build
+mkdir -p fuzz/corpus
+# The keys and words that the docs name, and numbers at the edges of their types.
+{
+    grep -ohP '`\K[a-z][a-z_.0-9-]+(?=`)' docs/*.md | sort -u
+    printf '%s\n' -1 4294967295 9223372036854775807 1e308 1e-320 inf nan 1ns 168h 19998y 100%
+} | sed 's/.*/"&"/' >fuzz/corpus/words
+# Some targets write files for each input.
+[ ! -w /dev/shm ] || export TMPDIR=/dev/shm
 status=0
 for target in "$@"; do
     corpus=fuzz/corpus/$target
     mkdir -p "$corpus"
     seed "$target"
-    fuzz run "$target" -- \
+    fuzz run "$target" -- -dict=fuzz/corpus/words \
         -max_total_time="$seconds" -timeout=10 -rss_limit_mb=2048 -print_final_stats=1 || status=1
 done
 exit $status
