@@ -21,6 +21,15 @@ pub struct SampleMessage {
     pub payload: Bytes,
 }
 
+impl SampleMessage {
+    /// All its bytes. No header has an empty name, so an empty part ends the headers.
+    pub(super) fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        let headers = self.headers.iter().flat_map(|(name, value)| [name.as_str(), value]);
+        let texts = [self.subject.as_deref().unwrap_or_default()].into_iter().chain(headers);
+        texts.chain([""]).map(str::as_bytes).chain([&self.payload[..]])
+    }
+}
+
 /// One message, typed by hand or as `nats stream get --json` prints it.
 #[derive(Deserialize)]
 struct Saved {

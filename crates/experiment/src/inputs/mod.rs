@@ -74,7 +74,7 @@ impl<'a> Reader<'a> {
                 Entry::Vacant(new) => {
                     let parse = if lines { messages::from_lines } else { messages::from_json };
                     let messages = parse_file(folder, path, "load.payload", parse)?;
-                    let digest = digest(messages.iter().map(|message| &message.payload));
+                    let digest = digest(messages.iter().flat_map(SampleMessage::parts));
                     new.insert((messages.into(), digest))
                 }
             };
@@ -99,6 +99,10 @@ fn parse_file<T>(
 }
 
 fn digest(parts: impl Iterator<Item = impl AsRef<[u8]>>) -> String {
-    let hash = parts.fold(Sha256::new(), Digest::chain_update).finalize();
-    BASE64_URL_SAFE_NO_PAD.encode(&hash[..9])
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.as_ref().len() as u64).to_le_bytes());
+        hash.update(part);
+    }
+    BASE64_URL_SAFE_NO_PAD.encode(&hash.finalize()[..9])
 }

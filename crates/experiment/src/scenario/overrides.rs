@@ -13,12 +13,29 @@ const FILE_KEYS: [&str; 5] =
 pub(super) fn parse(assignment: &str) -> Option<(String, Value)> {
     let (key, text) = assignment.split_once('=')?;
     let (key, text) = (key.trim().to_lowercase(), text.trim());
-    // A file typed on the command line is relative to the shell, not to the scenario.
-    if FILE_KEYS.iter().any(|file| key.ends_with(file)) && !key.starts_with("sweep.") {
-        let path = std::path::absolute(text.trim_matches('"')).ok()?;
-        return Some((key, path.to_string_lossy().into()));
+    let is_path = names_file(&key) && !key.starts_with("sweep.");
+    let mut value = if is_path { text.trim_matches('"').into() } else { loose_value(text) };
+    anchor_files(&key, &mut value)?;
+    Some((key, value))
+}
+
+fn names_file(key: &str) -> bool {
+    FILE_KEYS.iter().any(|file| key.trim_end_matches('"').ends_with(file))
+}
+
+/// A file typed on the command line is relative to the shell, not to the scenario.
+fn anchor_files(key: &str, value: &mut Value) -> Option<()> {
+    match value {
+        Value::String(path) if names_file(key) => {
+            *path = std::path::absolute(&path).ok()?.to_string_lossy().into();
+            Some(())
+        }
+        Value::Array(items) => items.iter_mut().try_for_each(|item| anchor_files(key, item)),
+        Value::Object(table) => table.iter_mut().try_for_each(|(part, inner)| {
+            anchor_files(&format!("{}.{part}", key.trim_end_matches('"')), inner)
+        }),
+        _ => Some(()),
     }
-    Some((key, loose_value(text)))
 }
 
 fn loose_value(text: &str) -> Value {

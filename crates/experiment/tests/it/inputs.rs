@@ -80,6 +80,34 @@ fn real_messages_keep_subject_and_headers_but_not_the_servers_own() {
 }
 
 #[test]
+fn files_that_differ_in_any_part_have_different_digests() {
+    let files = [
+        r#"{"payload": "ab"} {"payload": "c"}"#,
+        r#"{"payload": "a"} {"payload": "bc"}"#,
+        r#"{"payload": "a"} {"payload": "bc", "subject": "s"}"#,
+        r#"{"payload": "a"} {"payload": "bc", "headers": {"K": "1"}}"#,
+        r#"{"payload": "a"} {"payload": "bc", "headers": {"K": "2"}}"#,
+    ];
+    let digests = files.map(|file| read("load.payload = { messages = 'f' }", file).unwrap().digest);
+    assert_eq!(std::collections::HashSet::from(digests).len(), files.len());
+}
+
+#[test]
+fn a_file_named_anywhere_in_an_override_is_relative_to_the_shell() {
+    let expected = std::env::current_dir().unwrap().join("missing.csv");
+    for set in [
+        "handler.time.samples=missing.csv",
+        "handler.time={samples=missing.csv}",
+        "handler={time={samples='missing.csv'}}",
+        "sweep.consumer.from=[missing.csv]",
+        r#"sweep."handler.time"=[{samples='missing.csv'}]"#,
+    ] {
+        let error = try_plan("", &[set], "/elsewhere".as_ref()).unwrap_err();
+        assert!(error.contains(expected.to_str().unwrap()), "{error}");
+    }
+}
+
+#[test]
 fn a_saved_consumer_gives_the_settings_that_no_key_overrides() {
     let folder = tempfile::tempdir().unwrap();
     let saved = r#"{"durable_name": "mail", "ack_policy": "explicit", "ack_wait": 45000000000, "max_deliver": 7}"#;
