@@ -48,3 +48,12 @@ pub(crate) fn built_in(name: &str) -> Result<&'static str, Failure> {
         ))
     })
 }
+
+/// The place of the case with this name, or else with this number, counted from 1.
+pub(crate) fn case_index<'a>(
+    mut names: impl ExactSizeIterator<Item = &'a String>,
+    wanted: &str,
+) -> Option<usize> {
+    let numbered = wanted.parse::<usize>().ok().filter(|number| (1..=names.len()).contains(number));
+    names.position(|name| name == wanted).or(numbered.map(|number| number - 1))
+}

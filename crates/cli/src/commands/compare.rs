@@ -2,6 +2,7 @@
 
 use crate::exit::{Failure, Outcome};
 use crate::present::{self, FormatArgs};
+use crate::scenario::case_index;
 use ackwise_experiment::compare::{Choice, Comparison, Margin, Options};
 use ackwise_experiment::result::Results;
 use anyhow::{Context, bail};
@@ -81,9 +82,7 @@ fn baseline(results: &Results, wanted: Option<&str>) -> anyhow::Result<usize> {
     let Some(wanted) = wanted else {
         return Ok(cases.iter().position(|case| case.baseline).unwrap_or(0));
     };
-    let numbered =
-        || wanted.parse::<usize>().ok()?.checked_sub(1).filter(|&index| index < cases.len());
-    cases.iter().position(|case| case.name == wanted).or_else(numbered).with_context(|| {
+    case_index(cases.iter().map(|case| &case.name), wanted).with_context(|| {
         format!(
             "--baseline {wanted:?}: give a case's name, such as {:?}, or a number from 1 to {}",
             cases[0].name,

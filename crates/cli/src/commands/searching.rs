@@ -1,6 +1,7 @@
 //! What `predict`, `capacity` and `tune` share.
 
 use crate::exit::Failure;
+use crate::scenario::case_index;
 use ackwise_experiment::metric::Metric;
 use ackwise_experiment::scenario::{Case, Plan};
 use ackwise_loadgen::search::Shortfall;
@@ -23,8 +24,9 @@ impl CaseArgs {
     pub(super) fn pick<'a>(&self, plan: &'a Plan) -> Result<&'a Case, Failure> {
         let cases = &plan.cases;
         let found = match &self.case {
-            Some(name) => (cases.iter().find(|case| case.name == *name))
-                .or_else(|| cases.get(name.parse::<usize>().ok()?.checked_sub(1)?)),
+            Some(name) => {
+                case_index(cases.iter().map(|case| &case.name), name).map(|at| &cases[at])
+            }
             None => cases.iter().find(|case| case.baseline || cases.len() == 1),
         };
         found.ok_or_else(|| {

@@ -1,10 +1,11 @@
 //! What a scenario needs of its servers. All of it is checked before any case runs.
 
+use super::bounds::{bytes_of, given_bound, most_messages, own_bound};
 use super::error::{Doing, Error};
 use super::messages;
 use super::names::Names;
 use super::site::Site;
-use ackwise_experiment::scenario::{Invalid, Rate, Retention, Scenario, Size, Storage};
+use ackwise_experiment::scenario::{Invalid, Retention, Scenario, Size, Storage};
 use async_nats::jetstream::Context;
 use semver::Version;
 use std::collections::BTreeSet;
@@ -12,8 +13,6 @@ use std::collections::BTreeSet;
 const MOST_BYTES_IN_MEMORY: u64 = 4 << 30;
 /// The most that a run stores on the user's servers without being told to.
 const MOST_BYTES_UNASKED: u64 = 8 << 30;
-/// The bound of a stream whose load has no planned size.
-const OPEN_ENDED_BYTES: u64 = 2 << 30;
 
 fn refuse(key: &str, problem: impl ToString) -> Result<(), Invalid> {
     Err(Invalid::new(key, problem))
@@ -104,43 +103,6 @@ pub(super) async fn capturing_streams(
         found.extend(streams.doing("list the server's streams")?);
     }
     Ok(found.into_iter().collect())
-}
-
-/// The `max_bytes` of the run's stream on the user's servers: room for the whole load.
-pub(super) fn own_bound(scenario: &Scenario) -> u64 {
-    let planned = bytes_of(scenario, 1.25 * scenario.load.expected_messages() + 100.0);
-    // The scenario's own limit must be the one that binds.
-    let beyond =
-        most_messages(scenario).map_or(OPEN_ENDED_BYTES, |most| bytes_of(scenario, most as f64));
-    given_bound(scenario).unwrap_or(planned.saturating_add(if is_open_ended(scenario) {
-        beyond
-    } else {
-        0
-    }))
-}
-
-/// The `max_bytes` that a run sets unasked: on the user's servers, and for endless load in memory.
-pub(super) fn precaution(scenario: &Scenario, is_own: bool) -> Option<u64> {
-    let could_fill_memory = scenario.stream.storage == Storage::Memory
-        && is_open_ended(scenario)
-        && most_messages(scenario).is_none();
-    (given_bound(scenario).is_none() && (is_own || could_fill_memory)).then(|| own_bound(scenario))
-}
-
-pub(super) fn most_messages(scenario: &Scenario) -> Option<i64> {
-    scenario.stream.max_msgs.filter(|most| *most > 0)
-}
-
-fn is_open_ended(scenario: &Scenario) -> bool {
-    scenario.load.rate == Rate::Max && scenario.load.messages.is_none()
-}
-
-pub(super) fn given_bound(scenario: &Scenario) -> Option<u64> {
-    scenario.stream.max_bytes.map(|size| size.0).filter(|bytes| *bytes > 0)
-}
-
-fn bytes_of(scenario: &Scenario, messages: f64) -> u64 {
-    (messages * messages::stored_size(scenario) as f64) as u64
 }
 
 fn free_disk() -> u64 {

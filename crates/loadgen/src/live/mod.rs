@@ -3,6 +3,7 @@
 //! Every call blocks and brings its own threads, so use it outside an async runtime.
 
 mod acks;
+mod bounds;
 mod checks;
 mod clock;
 mod crew;

@@ -1,6 +1,6 @@
 //! The stream, consumer and dead letters of one run.
 
-use super::checks;
+use super::bounds;
 use super::clock::Clock;
 use super::error::{Doing, Error};
 use super::names::Names;
@@ -47,9 +47,9 @@ impl<'a> Queue<'a> {
 
     fn stream_config(&self, clock: &Clock) -> Value {
         let (stream, names) = (&self.scenario.stream, &self.names);
-        let precaution = checks::precaution(self.scenario, self.is_own);
-        let max_bytes = checks::given_bound(self.scenario).or(precaution);
-        let is_precaution = precaution.is_some() && checks::most_messages(self.scenario).is_none();
+        let precaution = bounds::precaution(self.scenario, self.is_own);
+        let max_bytes = bounds::given_bound(self.scenario).or(precaution);
+        let is_precaution = bounds::has_only_precaution(self.scenario, self.is_own);
         json!({
             "name": names.stream,
             "description": ackwise_leftovers::DESCRIPTION,
@@ -144,7 +144,7 @@ impl<'a> Queue<'a> {
         let mut options = ServiceOptions::default();
         let streams = &mut options.streams;
         streams.max_entries = streams.max_entries.map(|most| most.max(4 * planned));
-        streams.max_bytes = self.is_own.then(|| 2 * checks::own_bound(self.scenario));
+        streams.max_bytes = self.is_own.then(|| 2 * bounds::own_bound(self.scenario));
         let Names { stream, consumer, .. } = &self.names;
         Service::start(self.context, stream, consumer, options)
             .await

@@ -1,7 +1,7 @@
 //! One run of one case, from an empty server to its figures.
 
 use super::acks::AckWatcher;
-use super::checks;
+use super::bounds;
 use super::clock::Clock;
 use super::crew::{Crew, Source};
 use super::error::{Doing, Error};
@@ -271,8 +271,7 @@ impl Trial<'_> {
         let some = |metric| run.metrics.get(&metric).is_some_and(|count| *count > 0.0);
         let mut asked = queue.settings(clock);
         asked.ack_wait = asked.deadline(1);
-        let is_bounded = checks::precaution(self.scenario, self.site.is_own()).is_some()
-            && checks::most_messages(self.scenario).is_none();
+        let is_bounded = bounds::has_only_precaution(self.scenario, self.site.is_own());
         // A server that is away refuses messages too.
         let server_stays =
             self.scenario.incidents.iter().all(|incident| !incident.kind.strikes_server());
