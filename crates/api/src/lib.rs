@@ -11,4 +11,4 @@ mod subject;
 pub use async_nats::jetstream::ErrorCode;
 pub use error::{Error, absent_on};
 pub use request::{Listing, ask, insist, list, retrying, round_trip, streams_on};
-pub use subject::{InvalidName, check_name, covers};
+pub use subject::{InvalidName, check_name, covers, has_wildcard};

@@ -81,7 +81,9 @@ pub async fn list(
         all.items.extend(take(key).unwrap_or_default());
         all.missing.extend(names(&take("missing").unwrap_or_default()));
         let seen = (all.items.len() + all.missing.len()) as u64;
-        if page["total"].as_u64() <= Some(seen) {
+        // A 2.9 cluster gives the length of the page as the total.
+        let is_full = page["limit"].as_u64().is_some_and(|limit| seen - offset >= limit.max(1));
+        if !is_full && page["total"].as_u64() <= Some(seen) {
             return Ok(all);
         }
         if std::mem::replace(&mut offset, seen) == seen {

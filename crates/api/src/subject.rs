@@ -14,6 +14,18 @@ pub fn check_name(name: &str) -> Result<(), InvalidName> {
     Ok(())
 }
 
+/// Whether a whole token is `*` or `>`.
+///
+/// ```
+/// use ackwise_api::has_wildcard;
+///
+/// assert!(has_wildcard("orders.*.eu") && has_wildcard(">") && !has_wildcard("orders.a*"));
+/// ```
+#[inline]
+pub fn has_wildcard(subject: &str) -> bool {
+    subject.as_bytes().split(|byte| *byte == b'.').any(|token| matches!(token, b"*" | b">"))
+}
+
 /// Whether `filter` matches `subject` or, if that has wildcards too, everything that it matches.
 pub fn covers(filter: &str, subject: &str) -> bool {
     let mut tokens = subject.split('.');

@@ -9,7 +9,7 @@ mod rules;
 mod worker;
 
 pub use ack::{AckSubject, Reply};
-pub use policy::{MAX_ATTEMPTS_METADATA_KEY, OnFailure, Policy, Prefetch};
+pub use policy::{MAX_ATTEMPTS_METADATA_KEY, OnFailure, Policy, Prefetch, parse_max_attempts};
 pub use rules::{ConsumerSettings, NAK_TIMER_RESET, PullLimits, Refusal};
 pub use worker::{
     Action, Delivery, DeliveryId, Ending, NAK_TICK, Nanos, Outcome, ParkReason, Pull, PullEnd,

@@ -5,6 +5,17 @@ use std::time::Duration;
 /// The consumer metadata key under which a pool records its attempt budget, as a decimal number.
 pub const MAX_ATTEMPTS_METADATA_KEY: &str = "ackwise.max_attempts";
 
+/// Reads the value under [`MAX_ATTEMPTS_METADATA_KEY`]. `None` unless it is a number above zero.
+///
+/// ```
+/// use ackwise_delivery::parse_max_attempts;
+///
+/// assert_eq!([" 7 ", "0", "many"].map(parse_max_attempts), [Some(7), None, None]);
+/// ```
+pub fn parse_max_attempts(value: &str) -> Option<u32> {
+    value.trim().parse().ok().filter(|&budget| budget > 0)
+}
+
 /// How a worker fetches, keeps alive and settles messages. The default is the pool's own.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {

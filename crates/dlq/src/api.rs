@@ -39,6 +39,9 @@ pub(crate) struct StreamConfig {
     #[serde(default)]
     max_msg_size: i64,
     pub(crate) discard: String,
+    /// In nanoseconds. Zero turns deduplication off.
+    #[serde(default)]
+    pub(crate) duplicate_window: u64,
     pub(crate) subject_transform: Option<IgnoredAny>,
 }
 
@@ -114,12 +117,19 @@ pub(crate) struct ConsumerConfig {
     pub(crate) ack_policy: String,
     #[serde(default)]
     pub(crate) max_deliver: i64,
+    #[serde(default)]
+    max_batch: i64,
     filter_subject: Option<String>,
     #[serde(default)]
     filter_subjects: Vec<String>,
 }
 
 impl ConsumerConfig {
+    /// A server puts its `max_request_batch` on every new consumer, and refuses larger pulls.
+    pub(crate) fn largest_pull(&self) -> usize {
+        usize::try_from(self.max_batch).ok().filter(|most| *most > 0).unwrap_or(usize::MAX)
+    }
+
     /// Never empty: no filter is `>`.
     pub(crate) fn filters(&self) -> Vec<&str> {
         let filters = self.filter_subject.iter().chain(&self.filter_subjects);
@@ -186,6 +196,28 @@ impl Api {
         match retrying(|| streams_on(&self.context, Some(subject))).await?.first() {
             Some(name) => self.find_stream(name).await,
             None => Ok(None),
+        }
+    }
+
+    /// Creates a consumer. A setting that is over a limit of the server, the account or the stream
+    /// is left out, so that the server chooses one within it.
+    pub(crate) async fn create_consumer(
+        &self,
+        request: &str,
+        stream: &str,
+        config: Value,
+    ) -> Result<ConsumerInfo, ApiError> {
+        let mut body = json!({ "stream_name": stream, "config": config });
+        loop {
+            let created = self.call(request, &body).await;
+            let setting = match created.as_ref().err().and_then(ApiError::code) {
+                Some(ErrorCode::CONSUMER_MAX_PENDING_ACK_EXCESS) => "max_ack_pending",
+                Some(ErrorCode::CONSUMER_INACTIVE_THRESHOLD_EXCESS) => "inactive_threshold",
+                _ => return created,
+            };
+            if body["config"].as_object_mut().and_then(|config| config.remove(setting)).is_none() {
+                return created;
+            }
         }
     }
 

@@ -2,6 +2,8 @@
 
 use crate::Origin;
 
+const NO_DOMAIN: &str = "_";
+
 /// The name of the dead-letter stream of `source`.
 pub fn stream_name(source: &str) -> String {
     format!("ACKWISE_DLQ_{source}")
@@ -15,7 +17,7 @@ pub fn advisory_stream_name(source: &str, consumer: &str) -> String {
 /// The one subject of a stream of ours. Subjects cross leaf-node links, so it names the domain:
 /// otherwise two domains with a stream of the same name would store each other's messages.
 pub(crate) fn stream_subject(kind: &str, source: &str, domain: Option<&str>) -> String {
-    format!("ackwise.{kind}.{source}.{}.>", domain.unwrap_or("_"))
+    format!("ackwise.{kind}.{source}.{}.>", domain.unwrap_or(NO_DOMAIN))
 }
 
 /// The subjects inside a dead-letter stream.
@@ -41,6 +43,10 @@ impl Subjects {
 
     pub(crate) fn domain(&self) -> &str {
         &self.domain
+    }
+
+    pub(crate) fn has_domain(&self) -> bool {
+        self.domain != NO_DOMAIN
     }
 
     /// One subject for each message, so that the server can refuse a second copy. `epoch` is the

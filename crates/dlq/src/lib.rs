@@ -23,6 +23,7 @@
 
 mod api;
 mod audit;
+mod clearing;
 mod drain;
 mod entry;
 // Public only for the benchmarks.

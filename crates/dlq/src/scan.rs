@@ -1,14 +1,14 @@
 //! Reads a stream from start to end through a throwaway consumer, two batches in memory at most.
 
 use crate::Error;
-use crate::api::Api;
+use crate::api::{Api, ConsumerInfo};
+use crate::clearing::prefix_of;
 use crate::pull::{Pulled, Puller};
 use crate::stored::StoredMessage;
 use ackwise_delivery::AckSubject;
 use async_nats::{Message, Request, StatusCode};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::json;
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -31,12 +31,15 @@ pub(crate) struct Scan {
     next: u64,
     last: u64,
     cursor: Option<Cursor>,
+    /// How the reply subject of its first delivery began.
+    pub(crate) ack_prefix: Option<String>,
 }
 
 /// One consumer. After any doubt it is replaced by another that starts where this one stopped.
 struct Cursor {
     name: String,
     puller: Puller,
+    batch: usize,
     received: u64,
 }
 
@@ -48,7 +51,15 @@ impl Scan {
         headers_only: bool,
     ) -> Self {
         let (next, last) = range.into_inner();
-        Self { api: api.clone(), stream: stream.into(), headers_only, next, last, cursor: None }
+        Self {
+            api: api.clone(),
+            stream: stream.into(),
+            headers_only,
+            next,
+            last,
+            cursor: None,
+            ack_prefix: None,
+        }
     }
 
     pub(crate) fn messages(self) -> impl Stream<Item = Result<StoredMessage, Error>> {
@@ -89,33 +100,28 @@ impl Scan {
     }
 
     async fn open(&self) -> Result<Cursor, Error> {
-        #[derive(Deserialize)]
-        struct Created {
-            name: String,
-        }
-        let request = json!({
-            "stream_name": self.stream,
-            "config": {
-                "description": DESCRIPTION,
-                "deliver_policy": "by_start_sequence",
-                "opt_start_seq": self.next,
-                "ack_policy": "none",
-                "headers_only": self.headers_only,
-                "inactive_threshold": ABANDONED_AFTER.as_nanos() as u64,
-                "num_replicas": 1,
-                "mem_storage": true,
-            },
+        let config = json!({
+            "description": DESCRIPTION,
+            "deliver_policy": "by_start_sequence",
+            "opt_start_seq": self.next,
+            "ack_policy": "none",
+            "headers_only": self.headers_only,
+            "inactive_threshold": ABANDONED_AFTER.as_nanos() as u64,
+            "num_replicas": 1,
+            "mem_storage": true,
         });
-        let Created { name } =
-            self.api.call(&format!("CONSUMER.CREATE.{}", self.stream), &request).await?;
+        let request = format!("CONSUMER.CREATE.{}", self.stream);
+        let ConsumerInfo { name, config, .. } =
+            self.api.create_consumer(&request, &self.stream, config).await?;
         let puller = Puller::open(&self.api, &self.stream, &name).await?;
-        let mut cursor = Cursor { name, puller, received: 0 };
+        let mut cursor =
+            Cursor { name, puller, batch: config.largest_pull().min(BATCH), received: 0 };
         self.pull(&mut cursor).await?;
         Ok(cursor)
     }
 
     async fn pull(&self, cursor: &mut Cursor) -> Result<(), Error> {
-        let batch = (self.last - self.next + 1).min(BATCH as u64);
+        let batch = (self.last - self.next + 1).min(cursor.batch as u64);
         let max_bytes = BATCH_BYTES.max(2 * self.api.client.max_payload());
         let body = json!({ "batch": batch, "max_bytes": max_bytes, "no_wait": true });
         cursor.puller.pull(&self.api, body).await
@@ -123,7 +129,7 @@ impl Scan {
 
     /// Collects the answer to the open pull. False if the consumer can no longer be trusted.
     async fn receive(&mut self, cursor: &mut Cursor, batch: &mut Vec<StoredMessage>) -> bool {
-        while batch.len() < BATCH && self.next <= self.last {
+        while batch.len() < cursor.batch && self.next <= self.last {
             let Message { subject, reply, headers, payload, .. } =
                 match cursor.puller.next(SILENCE).await {
                     Pulled::Delivery(message) => message,
@@ -140,6 +146,9 @@ impl Scan {
             let Some(ack) = ack.filter(|ack| ack.consumer_sequence == cursor.received) else {
                 return false;
             };
+            if self.ack_prefix.is_none() {
+                self.ack_prefix = reply.as_deref().and_then(prefix_of).map(str::to_owned);
+            }
             let sequence = ack.stream_sequence;
             self.next = sequence + 1;
             if sequence <= self.last {

@@ -14,6 +14,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::time::Duration;
 
+/// For how long a write is sent again.
+pub(crate) const PUBLISH_TIMEOUT: Duration = Duration::from_secs(15);
+
 /// The dead-letter stream of one source stream. Clones are cheap and share one publishing window.
 #[derive(Clone, Debug)]
 pub struct DeadLetters(pub(crate) Arc<Store>);
@@ -94,7 +97,7 @@ impl DeadLetters {
         })?;
         let options = ackwise_publisher::Options {
             message_ids: false,
-            timeout: Duration::from_secs(15),
+            timeout: PUBLISH_TIMEOUT,
             ..Default::default()
         };
         let publisher = Publisher::new(api.client.clone(), options).await;
@@ -140,14 +143,6 @@ impl Store {
     pub(crate) async fn info(&self) -> Result<StreamInfo, Error> {
         let parts = json!({ "subjects_filter": self.subjects.all_parts() });
         Ok(self.api.call(&format!("STREAM.INFO.{}", self.name), &parts).await?)
-    }
-
-    /// Acks a message that this process was never sent.
-    pub(crate) async fn ack_original(&self, consumer: &str, sequence: u64) -> Result<(), Error> {
-        let delivery = ackwise_delivery::AckSubject::NO_DELIVERY;
-        let ack = format!("$JS.ACK.{}.{consumer}.1.{sequence}.{delivery}.0.0", self.source);
-        let sent = self.api.client.publish(ack, bytes::Bytes::new()).await;
-        sent.map_err(|cause| Error::no_answer("acking", cause))
     }
 
     /// The most bytes, headers included, that one stored message can have.

@@ -4,6 +4,7 @@
 //! on every delivery. No worker sees such a message, so none could park it, and the messages that
 //! are sent behind it are lost with the connection each time.
 
+use crate::clearing::AckPrefix;
 use crate::stored::{StoredMessage, Which};
 use crate::{DeadLetters, Error, Letter, Origin, Reason};
 use async_nats::{HeaderName, StatusCode};
@@ -66,7 +67,8 @@ impl DeadLetters {
             ..Letter::new(subject, payload, origin, Reason::from("undeliverable"))
         };
         let is_new = !self.park(letter).await?.already_there;
-        self.0.ack_original(consumer, sequence).await?;
+        let acked = self.0.ack_original(&AckPrefix::default(), consumer, sequence).await;
+        acked.inspect_err(|error| tracing::warn!("{sequence} is parked and not acked: {error}"))?;
         Ok(is_new)
     }
 }

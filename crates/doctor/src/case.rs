@@ -3,7 +3,7 @@
 use crate::evidence::{Identity, Streams, Survey, has_counters};
 use crate::{Flow, Known, Sample};
 use ackwise_api::covers;
-use ackwise_delivery::{ConsumerSettings, MAX_ATTEMPTS_METADATA_KEY};
+use ackwise_delivery::{ConsumerSettings, MAX_ATTEMPTS_METADATA_KEY, parse_max_attempts};
 use ackwise_snapshot::{
     AckPolicy, Change, Consumer, ConsumerConfig, Leadership, Retention, Setting, Stream,
     StreamConfig, StreamCounters, Target, shell_command,
@@ -139,7 +139,7 @@ impl<'a> Case<'a> {
 
     /// The attempt budget that a pool of ours has noted. Such a pool heartbeats and parks.
     pub(crate) fn pool_budget(&self) -> Option<u32> {
-        self.config?.metadata.get(MAX_ATTEMPTS_METADATA_KEY)?.parse().ok()
+        parse_max_attempts(self.config?.metadata.get(MAX_ATTEMPTS_METADATA_KEY)?)
     }
 
     pub(crate) fn stream_config(&self) -> Option<&'a StreamConfig> {

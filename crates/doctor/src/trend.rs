@@ -36,8 +36,19 @@ impl Case<'_> {
         }
     }
 
-    /// For how long, at least, there has been work to do and no ack.
-    pub(crate) fn silence(&self) -> Duration {
+    /// Whether heartbeats or delayed NAKs came in the interval. The server dates each as the last
+    /// delivery, so that time moves while the count of deliveries does not.
+    pub(crate) fn is_kept_alive(&self) -> bool {
+        let (Some(before), Some(flow)) = (self.before, self.flow) else { return false };
+        let active = |view: &Consumer| view.at?.checked_sub(view.since_last_delivery?).ok();
+        let recent = self.now.since_last_delivery.zip(flow.interval());
+        flow.deliveries == Some(0)
+            && recent.is_some_and(|(since, interval)| since < interval)
+            && active(before).zip(active(self.now)).is_none_or(|(old, new)| new > old)
+    }
+
+    /// For how long, at least, there has been no ack, with work to do or not.
+    pub(crate) fn since_ack(&self) -> Duration {
         let (now, counters) = (self.now, &self.now.counters);
         let interval = self.flow.and_then(|flow| flow.interval());
         let age = now
@@ -49,12 +60,18 @@ impl Case<'_> {
             .or(age.filter(|_| never_acked && self.takes_acks()))
             .or(now.since_last_delivery)
             .unwrap_or_default();
-        let since_ack = match interval {
+        match interval {
             Some(interval) if self.acked_in_interval() => {
                 now.since_last_ack.unwrap_or_default().min(interval)
             }
             _ => since_ack.max(interval.unwrap_or_default()),
-        };
+        }
+    }
+
+    /// For how long, at least, there has been work to do and no ack.
+    pub(crate) fn silence(&self) -> Duration {
+        let (now, counters) = (self.now, &self.now.counters);
+        let interval = self.flow.and_then(|flow| flow.interval());
         // An hour without acks means nothing if the only job began five seconds ago.
         let above_floor = counters.deliveries.zip(counters.ack_floor_consumer_seq);
         let were_all_repeated = self.redelivered() > 0
@@ -64,13 +81,13 @@ impl Case<'_> {
             (0, 0) => Duration::ZERO,
             (_, 0) if self.before.is_none_or(|it| self.backlog_of(it) > Some(0)) => Duration::MAX,
             (_, 0) => Duration::ZERO,
-            (1.., _) if were_all_repeated => Duration::MAX,
+            (1.., _) if were_all_repeated || self.is_kept_alive() => Duration::MAX,
             _ => {
                 let was_held = self.before.is_some_and(|it| it.counters.num_ack_pending > Some(0));
                 now.since_last_delivery.max(interval.filter(|_| was_held)).unwrap_or_default()
             }
         };
-        since_ack.min(waited)
+        self.since_ack().min(waited)
     }
 
     /// How long a healthy consumer may go without an ack: a whole deadline, or two whole jobs.
@@ -83,7 +100,18 @@ impl Case<'_> {
     }
 
     pub(crate) fn is_silent(&self) -> bool {
-        let silence = self.silence();
+        self.is_too_long(self.silence())
+    }
+
+    /// Acks are overdue, and what looks like a recent delivery may be a heartbeat.
+    pub(crate) fn may_be_silent(&self) -> bool {
+        self.unacked() > 0
+            && (self.pending() > 0 || self.is_kept_alive())
+            && self.flow.is_none_or(|flow| flow.deliveries == Some(0))
+            && self.is_too_long(self.since_ack())
+    }
+
+    fn is_too_long(&self, silence: Duration) -> bool {
         // A deadline of a nanosecond passes between any two acks.
         let may_be_acking = self.flow.is_none() || self.acked_in_interval();
         let shortest = if may_be_acking { Duration::from_secs(1) } else { Duration::from_nanos(1) };

@@ -3,18 +3,7 @@
 use ackwise_snapshot::duration;
 use std::time::Duration;
 
-/// `18,240`.
-pub(crate) fn count(number: u64) -> String {
-    match number {
-        ..1_000 => number.to_string(),
-        _ => format!("{},{:03}", count(number / 1_000), number % 1_000),
-    }
-}
-
-/// `1 message`, `2 messages`.
-pub(crate) fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
-}
+pub(crate) use ackwise_text::{counted, separated as count};
 
 /// `1,200/s`, `0.4/s`.
 pub(crate) fn rate(per_second: f64) -> String {

@@ -2,6 +2,7 @@
 
 use crate::{Refusal, Stored};
 use async_nats::StatusCode;
+use async_nats::jetstream::ErrorCode;
 use serde::Deserialize;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,12 +30,6 @@ struct AckError {
     description: String,
 }
 
-const CLUSTER_UNAVAILABLE: u32 = 10008;
-const ID_IN_PROCESS: u32 = 10158;
-const SUBJECT_SEQUENCE_NOT_READY: u32 = 10163;
-const SUBJECT_IN_PROCESS: u32 = 10164;
-const TOO_MANY_REQUESTS: u32 = 10167;
-
 impl Answer {
     /// `None` for a reply that is not JetStream's, such as that of a plain subscriber.
     pub(crate) fn read(status: Option<StatusCode>, body: &[u8]) -> Option<Self> {
@@ -50,12 +45,13 @@ impl Answer {
             });
         };
         let refusal = Refusal::Server { code, description };
-        Some(match code {
-            ID_IN_PROCESS => Self::InDoubt,
-            CLUSTER_UNAVAILABLE
-            | SUBJECT_SEQUENCE_NOT_READY
-            | SUBJECT_IN_PROCESS
-            | TOO_MANY_REQUESTS => Self::NotNow(refusal),
+        Some(match ErrorCode(code.into()) {
+            ErrorCode::STREAM_DUPLICATE_MESSAGE_CONFLICT => Self::InDoubt,
+            ErrorCode::CLUSTER_NOT_AVAILABLE
+            | ErrorCode::STREAM_EXPECTED_LAST_SEQ_PER_SUBJECT_NOT_READY
+            // Another write to the subject is under way.
+            | ErrorCode::STREAM_WRONG_LAST_SEQUENCE_CONSTANT
+            | ErrorCode::STREAM_TOO_MANY_REQUESTS => Self::NotNow(refusal),
             _ => Self::Refused(refusal),
         })
     }

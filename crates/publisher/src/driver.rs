@@ -42,12 +42,10 @@ pub(crate) struct Shared<T> {
 
 impl<T> Shared<T> {
     pub(crate) fn new(client: Client, options: &Options, on_outcome: Callback<T>) -> Self {
-        let inbox = client.new_inbox();
-        let unique = inbox.rsplit('.').next().unwrap_or(&inbox);
         let slots = Slots::new(options);
         Self {
-            id_prefix: format!("{unique}-"),
-            inbox: format!("{inbox}."),
+            id_prefix: format!("{}-", nuid::next()),
+            inbox: format!("{}.", client.new_inbox()),
             client,
             message_ids: options.message_ids,
             slots,

@@ -43,7 +43,7 @@ mod publisher;
 mod window;
 
 pub use message::Message;
-pub use options::Options;
+pub use options::{Options, resend_warning};
 pub use outcome::{Outcome, PublishError, Refusal, Stored};
 pub use pipeline::Pipeline;
 pub use publisher::Publisher;

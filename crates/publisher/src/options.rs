@@ -16,7 +16,8 @@ pub struct Options {
     pub message_ids: bool,
     /// The silence after which a guarded message is sent again: 2 s by default.
     pub resend_after: Duration,
-    /// When to give a message up: 30 s by default. Keep it under the stream's duplicate window.
+    /// When to give a message up: 30 s by default. Keep it under the stream's duplicate window,
+    /// or a resend can be stored twice. A stream with sources may have none unless it is set.
     pub timeout: Duration,
 }
 
@@ -30,6 +31,23 @@ impl Default for Options {
             timeout: Duration::from_secs(30),
         }
     }
+}
+
+/// What to tell a user whose stream forgets ids before [`Options::timeout`] has passed, if it does.
+pub fn resend_warning(
+    stream: &str,
+    duplicate_window: Duration,
+    timeout: Duration,
+) -> Option<String> {
+    let has = match duplicate_window {
+        window if window >= timeout => return None,
+        Duration::ZERO => "no duplicate window".to_owned(),
+        window => format!("a duplicate window of only {window:?}"),
+    };
+    Some(format!(
+        "stream {stream} has {has}, so a message that is sent again can be stored twice; \
+         set its duplicate window to {timeout:?} or more"
+    ))
 }
 
 /// The window as equal slots, of which a large message takes several: one count bounds both limits.

@@ -4,6 +4,7 @@ use crate::answer::Answer;
 use crate::driver::{self, Shared};
 use crate::window::{Kept, Settled};
 use crate::{Message, Options, Outcome, PublishError, Refusal};
+use ackwise_api::has_wildcard;
 use async_nats::client::PublishErrorKind;
 use async_nats::client::traits::Publisher as _;
 use async_nats::{Client, Subject, SubscribeError};
@@ -19,9 +20,7 @@ const LONGEST_SUBJECT: usize = 3_900;
 
 /// A stream would store a wildcard as a literal token, which no consumer's filter can name.
 fn is_sendable(subject: &Subject) -> bool {
-    subject.len() <= LONGEST_SUBJECT
-        && subject.is_valid()
-        && !subject.as_bytes().split(|byte| *byte == b'.').any(|token| matches!(token, b"*" | b">"))
+    subject.len() <= LONGEST_SUBJECT && subject.is_valid() && !has_wildcard(subject)
 }
 
 /// Publishes without waiting for answers, with no task or channel per message.

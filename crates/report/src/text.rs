@@ -40,11 +40,6 @@ pub(crate) fn shorten(text: &str, most: usize) -> String {
     }
 }
 
-/// "1 case", "2 cases".
-pub(crate) fn count(n: usize, noun: &str) -> String {
-    format!("{} {noun}{}", number(n as f64), if n == 1 { "" } else { "s" })
-}
-
 /// "a", "a and b", "a, b and c".
 pub(crate) fn list(items: &[String]) -> String {
     match items {

@@ -1,4 +1,8 @@
-//! Makes other people's text safe to show in a terminal, a log or a page.
+//! Text for a terminal, a log or a page: other people's made safe, and numbers made readable.
+
+mod numbers;
+
+pub use numbers::{counted, separated};
 
 use std::borrow::Cow;
 

@@ -2,7 +2,9 @@
 
 use crate::{ApiError, ConsumerConfig, Error};
 use ackwise_api::{ErrorCode, ask, check_name, retrying};
-use ackwise_delivery::{ConsumerSettings, MAX_ATTEMPTS_METADATA_KEY, Policy, PullLimits};
+use ackwise_delivery::{
+    ConsumerSettings, MAX_ATTEMPTS_METADATA_KEY, Policy, PullLimits, parse_max_attempts,
+};
 use async_nats::jetstream::Context;
 use async_nats::jetstream::consumer::{AckPolicy, Config, Info};
 use jiff::{SignedDuration, Timestamp};
@@ -16,6 +18,8 @@ use tokio::time::timeout;
 const LONGEST_REQUEST: Duration = Duration::from_secs(60);
 /// The server's timer does not tell shorter deadlines apart.
 const SHORTEST_DEADLINE: Duration = Duration::from_millis(10);
+/// The server's MaxAckPending where no limit is lower.
+const DEFAULT_WINDOW: i64 = 1000;
 /// The settings that decide which messages a consumer gets.
 const SELECTING: [&str; 4] = ["filter", "deliver_policy", "opt_start_seq", "opt_start_time"];
 
@@ -78,9 +82,11 @@ impl Address {
     ) -> Result<Reading, Error> {
         let Self { stream, consumer, context } = self;
         (config.durable_name, config.name) = (Some(consumer.clone()), None);
-        if config.max_ack_pending == 0 {
-            // The server's default, unless that would leave slots idle.
-            config.max_ack_pending = (4 * i64::from(policy.concurrency)).max(1000);
+        // The server's default, unless that would leave slots idle.
+        let window = 4 * i64::from(policy.concurrency);
+        let widens = config.max_ack_pending == 0 && window > DEFAULT_WINDOW;
+        if widens {
+            config.max_ack_pending = window;
         }
         let is_modern = context.client().is_server_compatible(2, 10, 0);
         if let Some(budget) = policy.max_attempts.filter(|_| is_modern) {
@@ -95,8 +101,14 @@ impl Address {
             return Err(Error::Invalid("several filters need nats-server 2.10 or later".into()));
         }
         let request = format!("CONSUMER.DURABLE.CREATE.{stream}.{consumer}");
-        let body = json!({ "stream_name": stream, "config": config, "action": "create" });
-        match self.request(&request, &body).await {
+        let mut body = json!({ "stream_name": stream, "config": config, "action": "create" });
+        let mut created = self.request(&request, &body).await;
+        let refusal = created.as_ref().err().and_then(ApiError::code);
+        if widens && refusal == Some(ErrorCode::CONSUMER_MAX_PENDING_ACK_EXCESS) {
+            body["config"]["max_ack_pending"] = 0.into();
+            created = self.request(&request, &body).await;
+        }
+        match created {
             Err(
                 ApiError::Refused { code: ErrorCode::CONSUMER_ALREADY_EXISTS, .. }
                 | ApiError::NoAnswer { .. },
@@ -158,8 +170,7 @@ impl Reading {
 
     /// The attempt budget that the consumer's creator recorded.
     pub(crate) fn budget(&self) -> Option<u32> {
-        let budget = self.info.config.metadata.get(MAX_ATTEMPTS_METADATA_KEY)?;
-        budget.trim().parse().ok().filter(|&budget| budget > 0)
+        parse_max_attempts(self.info.config.metadata.get(MAX_ATTEMPTS_METADATA_KEY)?)
     }
 
     pub(crate) fn check(&self, allow_unsafe: bool) -> Result<(), Error> {

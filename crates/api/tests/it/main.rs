@@ -8,7 +8,9 @@ use std::collections::BTreeSet;
 
 #[tokio::test]
 async fn a_list_has_every_page() {
-    let server = testing::server();
+    // A 2.9 cluster gives the length of the page as the total.
+    let is_old = testing::binary().version().minor < 10;
+    let server = if is_old { testing::cluster() } else { testing::server() };
     let context = jetstream::new(async_nats::connect(server.url()).await.unwrap());
     let stream = json!({ "name": "JOBS", "storage": "memory" });
     ask(&context, "STREAM.CREATE.JOBS", &stream).await.unwrap();

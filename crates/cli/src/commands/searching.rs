@@ -58,11 +58,6 @@ pub(super) fn number(value: impl Into<f64>) -> String {
     Metric::Published.show(value.into())
 }
 
-/// "1 worker", "2 workers".
-pub(super) fn count(how_many: u32, noun: &str) -> String {
-    format!("{} {noun}{}", number(how_many), if how_many == 1 { "" } else { "s" })
-}
-
 /// A share as a percentage, to a tenth of a point.
 pub(super) fn percent(share: f64) -> String {
     format!("{}%", (share * 1e3).round() / 10.0)

@@ -1,5 +1,6 @@
 //! `ackwise publish`.
 
+use crate::dlq::{letter, park};
 use crate::support::{Launch, ackwise, count, orders, until};
 use ackwise_sandbox::{Sandbox, testing};
 use async_nats::jetstream::Context;
@@ -72,6 +73,53 @@ async fn ids_make_a_second_run_store_nothing() {
         assert_eq!(publish(&server, ids).input(lines).exits(0).json()["duplicates"], duplicates);
         assert_eq!(taken(&js).await.len(), 4 - duplicates, "{ids}");
     }
+}
+
+#[tokio::test]
+async fn a_stream_that_forgets_ids_too_soon_is_named() {
+    let sourcing = json!({ "sources": [{ "name": "ELSEWHERE" }] });
+    for settings in [sourcing, json!({ "duplicate_window": 10_000_000_000_u64 })] {
+        let server = testing::server();
+        let js = orders(&server.url(), settings).await;
+        let window = js.get_stream("ORDERS").await.unwrap().cached_info().config.duplicate_window;
+        // Older servers give a stream with sources the default.
+        if window.as_secs() == 120 && server.version().minor < 15 {
+            continue;
+        }
+        let mut running =
+            publish(&server, "--id-prefix a --timeout 60s").stdin(Stdio::piped()).start();
+        until("the warning", async || running.printed().holds("can be stored twice")).await;
+        writeln!(running.child.stdin.take().unwrap(), "one").unwrap();
+        assert_eq!(running.exits(0).says("stream ORDERS has").json()["published"], 1);
+        if window.is_zero() {
+            publish(&server, "--id-prefix a").input("one\n").exits(0);
+            assert_eq!(count(&js, "ORDERS").await, 2);
+        } else {
+            assert_eq!(publish(&server, "--give-up-after 10s").input("").exits(0).stderr, "");
+        }
+        assert_eq!(publish(&server, "--no-ids").input("one\n").exits(0).stderr, "");
+
+        park(&js, [letter(1)]).await;
+        let mut replay = ackwise(&format!("dlq replay ORDERS --all -s {}", server.url()));
+        replay.exits(0).says("can be stored twice");
+    }
+}
+
+#[tokio::test]
+async fn a_user_who_may_only_publish_hears_nothing_of_the_stream() {
+    let server = testing::server_with(
+        r#"no_auth_user: admin
+        authorization { timeout: 60, users: [
+          { user: admin, password: p }
+          { user: w, password: p, permissions: { publish: "orders.>" } }
+        ] }"#,
+    );
+    let js = orders(&server.url(), json!({ "duplicate_window": 1_000_000_000 })).await;
+    let options = "--user w --password p --timeout 600s";
+    let mut running = publish(&server, options).stdin(Stdio::piped()).start();
+    until("the denial", async || server.nodes()[0].log().contains("STREAM.NAMES")).await;
+    writeln!(running.child.stdin.take().unwrap(), "one").unwrap();
+    assert_eq!((running.exits(0).stderr.as_str(), count(&js, "ORDERS").await), ("", 1));
 }
 
 #[tokio::test]

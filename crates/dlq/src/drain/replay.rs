@@ -3,13 +3,15 @@
 use crate::api::{ConsumerInfo, StreamConfig};
 use crate::header_text::to_header;
 use crate::park::MOST_HEADER_BYTES;
-use crate::store::Store;
+use crate::store::{PUBLISH_TIMEOUT, Store};
 use crate::{Entry, Error, Via, scan};
-use ackwise_api::covers;
-use ackwise_publisher::Message;
+use ackwise_api::{covers, has_wildcard};
+use ackwise_publisher::{Message, resend_warning};
+use ackwise_text::printable;
 use async_nats::header::NATS_MESSAGE_ID;
 use async_nats::jetstream::stream::RetentionPolicy;
 use async_nats::{HeaderMap, HeaderName, Subject};
+use std::time::Duration;
 
 const REPLAYS: HeaderName = HeaderName::from_static("Ackwise-Replays");
 const MAY_HAVE_SUCCEEDED: HeaderName = HeaderName::from_static("Ackwise-May-Have-Succeeded");
@@ -56,10 +58,7 @@ impl<'a> Destination<'a> {
         let api = &store.api;
         let stream = match &options.to {
             None => api.stream(&store.source).await?.config,
-            Some(to)
-                if Subject::validated(to).is_err()
-                    || to.split('.').any(|t| t == "*" || t == ">") =>
-            {
+            Some(to) if Subject::validated(to).is_err() || has_wildcard(to) => {
                 return refuse(format!("{to:?} is not a subject that can be published to"));
             }
             Some(to) if to.starts_with("ackwise.dlq.") || to.starts_with("ackwise.audit.") => {
@@ -76,6 +75,10 @@ impl<'a> Destination<'a> {
                 "{} rewrites subjects, so name the subject to replay to",
                 stream.name
             ));
+        }
+        let window = Duration::from_nanos(stream.duplicate_window);
+        if let Some(warning) = resend_warning(&printable(&stream.name), window, PUBLISH_TIMEOUT) {
+            tracing::warn!("{warning}");
         }
         let mut consumers = api.consumers(&stream.name).await?;
         consumers.retain(|consumer| consumer.config.description != scan::DESCRIPTION);
@@ -140,7 +143,8 @@ impl<'a> Destination<'a> {
             .then(|| format!("no consumer of the interest stream {name} wants {subject}"))
     }
 
-    /// The copy to publish. Its id makes a resumed or concurrent replay store it only once.
+    /// The copy to publish. Its id makes a resumed or concurrent replay store it only once,
+    /// within the stream's duplicate window.
     ///
     /// It expects no stream: on 2.9 that header would stall any stream that sources this one.
     pub(super) fn message(&self, entry: &Entry, dead_letter_epoch: i64) -> Message {

@@ -47,13 +47,15 @@ struct Follower<'a> {
     kind: AdvisoryKind,
     /// A fading memory of how large originals have been.
     largest: AtomicUsize,
+    largest_pull: usize,
 }
 
 /// Reads until something goes wrong that calls for a fresh start.
 pub(super) async fn follow(parker: &Parker, stream: &str, capture: &Capture) -> Result<(), Error> {
     let api = &parker.store().api;
     let largest = AtomicUsize::new(api.client.max_payload());
-    let follower = &Follower { parker, kind: capture.kind, largest };
+    let largest_pull = api.consumer(stream, &capture.reader).await?.config.largest_pull();
+    let follower = &Follower { parker, kind: capture.kind, largest, largest_pull };
     let puller = Puller::open(api, stream, &capture.reader).await?;
     let chunks = stream::try_unfold(puller, |mut puller| async move {
         let chunk = follower.next_chunk(&mut puller).await?;
@@ -69,8 +71,8 @@ impl Follower<'_> {
 
     /// Takes no more than it can park soon, since their deadlines are running.
     async fn next_chunk(&self, puller: &mut Puller) -> Result<Vec<Message>, Error> {
-        let (mut batch, mut expires) = (self.wave() * WAVES_A_CHUNK, BUSY_PULL);
-        let mut chunk = Vec::new();
+        let mut batch = (self.wave() * WAVES_A_CHUNK).min(self.largest_pull);
+        let (mut chunk, mut expires) = (Vec::new(), BUSY_PULL);
         while chunk.is_empty() {
             let pull = json!({ "batch": batch, "expires": expires.as_nanos() as u64 });
             puller.pull(&self.parker.store().api, pull).await?;
@@ -91,6 +93,7 @@ impl Follower<'_> {
         let parker = self.parker;
         // Asked anew each time, since the stream may have been deleted and created again.
         let source = &parker.source().await?;
+        source.ack_prefix.learn(chunk.first().and_then(|message| message.reply.as_deref()));
         let mut advisories = Vec::with_capacity(chunk.len());
         for message in chunk {
             let advisory = serde_json::from_slice::<Advisory>(&message.payload).ok();
@@ -196,6 +199,7 @@ impl Advisory {
     fn concerns(&self, parker: &Parker, source: &Source) -> bool {
         self.stream_seq > 0
             && self.timestamp >= source.info.created
-            && (self.domain.is_none() || self.domain == parker.domain)
+            // Advisories cross leaf-node links, and lack a domain only if their server has none.
+            && self.domain == parker.domain
     }
 }

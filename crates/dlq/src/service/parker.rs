@@ -2,6 +2,7 @@
 
 use super::{Counts, ServiceOptions};
 use crate::api::StreamInfo;
+use crate::clearing::AckPrefix;
 use crate::store::Store;
 use crate::stored::StoredMessage;
 use crate::{DeadLetters, Error, Letter, Reason, Via};
@@ -31,6 +32,7 @@ pub(super) struct Source {
     /// then, too, an older server repeats its advisory at each restart, which would undo a purge.
     pub(super) needs_clearing: bool,
     pub(super) max_deliver: u64,
+    pub(super) ack_prefix: AckPrefix,
 }
 
 impl Parker {
@@ -73,6 +75,7 @@ impl Parker {
             // Under any other policy an ack would also settle every earlier message.
             needs_clearing: config.as_ref().is_some_and(|config| config.ack_policy == "explicit"),
             max_deliver: config.map_or(0, |config| config.max_deliver.max(0) as u64),
+            ack_prefix: AckPrefix::default(),
         })
     }
 
@@ -102,7 +105,7 @@ impl Parker {
         }
         if source.needs_clearing && !is_gone {
             // If this ack is lost, the next sweep of a work queue sends it again.
-            store.ack_original(&self.consumer, letter.origin.sequence).await?;
+            store.ack_original(&source.ack_prefix, &self.consumer, letter.origin.sequence).await?;
         }
         Ok(())
     }

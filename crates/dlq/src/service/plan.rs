@@ -175,8 +175,7 @@ impl Plan {
                     "max_ack_pending": 8192,
                 });
                 let create = format!("CONSUMER.DURABLE.CREATE.{stream}.{}", capture.reader);
-                let request = json!({ "stream_name": stream, "config": config });
-                api.call::<serde::de::IgnoredAny>(&create, &request).await?;
+                api.create_consumer(&create, stream, config).await?;
             }
         }
         Ok(())

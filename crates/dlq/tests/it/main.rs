@@ -3,7 +3,9 @@
 
 mod backlog;
 mod cluster;
+mod domains;
 mod formats;
+mod limits;
 mod parking;
 mod planning;
 mod purging;

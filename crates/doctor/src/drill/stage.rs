@@ -4,7 +4,7 @@ use super::receipts::{Event, Receipts};
 use super::{Drill, builtin};
 use crate::live::{Look, api};
 use crate::{Error, Folder, Scope};
-use ackwise_api::{ErrorCode, absent_on, ask, covers};
+use ackwise_api::{ErrorCode, absent_on, ask, covers, has_wildcard};
 use ackwise_delivery::ConsumerSettings;
 use ackwise_dlq::{Options, Plan, Service, ServiceOptions};
 use ackwise_leftovers::{DESCRIPTION, Kind};
@@ -52,7 +52,7 @@ impl Names {
         let given = drill.worker.as_ref().and_then(|worker| worker.subject.clone());
         let subject = given.or(taken).unwrap_or(format!("ackwise.drill.{id}"));
         let is_taken = |by: &[String]| by.iter().any(|filter| covers(filter, &subject));
-        let is_plain = Subject::validated(&subject).is_ok() && !subject.contains(['*', '>']);
+        let is_plain = Subject::validated(&subject).is_ok() && !has_wildcard(&subject);
         if !is_plain || !filters.is_empty() && !is_taken(&filters) {
             return Err(Error::Invalid(format!("the consumer takes no message on {subject:?}")));
         }

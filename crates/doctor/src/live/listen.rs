@@ -24,6 +24,8 @@ pub(super) struct Listener<'a> {
     subscriptions: SelectAll<Subscriber>,
     stream: &'a str,
     consumer: &'a str,
+    /// The stream's JetStream domain, empty if it has none. `None` if that is unknown.
+    domain: Option<&'a str>,
 }
 
 #[derive(Default)]
@@ -51,9 +53,19 @@ impl<'a> Listener<'a> {
             one.unsubscribe_after(MOST_HEARD as u64).await.map_err(|it| failed(it.to_string()))?;
             subscriptions.push(one);
         }
-        let listener = Self { context, subscriptions: select_all(subscriptions), stream, consumer };
+        let subscriptions = select_all(subscriptions);
+        let listener = Self { context, subscriptions, stream, consumer, domain: None };
         listener.round_trip().await;
         Ok(listener)
+    }
+
+    /// Leaves out what names another domain than this stream's: it crosses leaf-node links.
+    pub(super) fn within(self, stream_info: Option<&'a Value>) -> Self {
+        Self { domain: stream_info.map(|info| info["domain"].as_str().unwrap_or_default()), ..self }
+    }
+
+    fn is_foreign(&self, domain: &str) -> bool {
+        self.domain.is_some_and(|own| own != domain)
     }
 
     /// Any answer shows that the server has read what was sent, and that what it sent before is here.
@@ -88,6 +100,7 @@ impl<'a> Listener<'a> {
     fn note(&self, message: &Message, start: Instant, heard: &mut Overheard) {
         match AckSubject::parse(&message.subject) {
             Some(ack) if ack.consumer_sequence == AckSubject::NO_DELIVERY => {}
+            Some(ack) if ack.domain.is_some_and(|domain| self.is_foreign(domain)) => {}
             Some(ack) if (ack.stream, ack.consumer) == (self.stream, self.consumer) => {
                 heard.replies.extend(Reply::parse(&message.payload).map(|reply| Heard {
                     after: start.elapsed(),
@@ -100,6 +113,8 @@ impl<'a> Listener<'a> {
             Some(_) => {}
             None => {
                 let advisory = serde_json::from_slice::<Value>(&message.payload).ok();
+                let advisory = advisory
+                    .filter(|it| !self.is_foreign(it["domain"].as_str().unwrap_or_default()));
                 heard.exhausted.extend(advisory.and_then(|it| it["stream_seq"].as_u64()));
             }
         }

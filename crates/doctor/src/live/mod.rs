@@ -90,8 +90,9 @@ impl Observation {
         };
         let sample = async {
             let consumer = first.consumers.first()?;
+            let listener = listener?.within(before.streams.first());
             let heard =
-                listener?.listen(start, start + interval, consumer.counters.deliveries?).await;
+                listener.listen(start, start + interval, consumer.counters.deliveries?).await;
             let settings = &consumer.config.as_ref()?.settings;
             let deadline = |attempt| settings.deadline(attempt);
             let start = &consumer.counters;

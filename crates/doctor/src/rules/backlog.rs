@@ -32,7 +32,8 @@ pub(super) fn nobody_pulling(case: &Case) -> Option<Finding> {
     };
     // Workers whose slots are all busy ask for nothing either.
     let may_be_busy = case.unacked() > 0 && !case.is_push();
-    let is_heartbeating = case.sample.is_some_and(|sample| sample.heartbeats > 0);
+    let is_heartbeating =
+        case.is_kept_alive() || case.sample.is_some_and(|sample| sample.heartbeats > 0);
     let has_waited = case.snapshots().all(|view| case.backlog_of(view) > Some(0));
     if case.is_asked()?
         || delivered
@@ -45,7 +46,9 @@ pub(super) fn nobody_pulling(case: &Case) -> Option<Finding> {
     }
     let nobody = if case.is_push() { "nobody is subscribed" } else { "no pull is open" };
     let last = case.now.since_last_delivery.map(roughly);
-    let last = last.map(|last| format!(" The last delivery was {last} ago.")).unwrap_or_default();
+    let last = last
+        .map(|last| format!(" The last delivery, heartbeat or delayed NAK was {last} ago."))
+        .unwrap_or_default();
     let evidence = format!("There is a backlog of {} and {nobody}.{last}", count(case.backlog()?));
     let is_sure = case.flow.is_some() && has_waited || case.is_silent();
     let severity = if is_sure { Severity::Error } else { by_trend(case) };
@@ -69,12 +72,14 @@ pub(super) fn nobody_pulling(case: &Case) -> Option<Finding> {
 }
 
 fn no_acks(case: &Case) -> Option<Finding> {
-    if !case.is_silent() || case.unacked() == 0 && case.trend() != Trend::Stalled {
+    let is_silent = case.is_silent();
+    if !is_silent && !case.may_be_silent() || case.unacked() == 0 && case.trend() != Trend::Stalled
+    {
         return None;
     }
     let evidence = format!(
         "No ack has come for {}, with {} delivered and room in the window.",
-        roughly(case.silence()),
+        roughly(if is_silent { case.silence() } else { case.since_ack() }),
         counted(case.unacked(), "message"),
     );
     if case.is_only_waiting() {
@@ -83,9 +88,26 @@ fn no_acks(case: &Case) -> Option<Finding> {
         let finding = Finding::new(Code::NoAcks, Severity::Note, evidence).seen(why);
         return Some(finding.todo("Nothing, unless no job or delay of yours lasts this long."));
     }
-    let finding = Finding::new(Code::NoAcks, by_trend(case), evidence)
+    let severity = if is_silent || case.pending() > 0 { by_trend(case) } else { Severity::Note };
+    let finding = Finding::new(Code::NoAcks, severity, evidence)
         .futile("A larger MaxAckPending: the window is not what holds them back.");
-    Some(window::explain_silence(case, finding))
+    let finding = match !is_silent || case.is_kept_alive() {
+        true => finding.seen(
+            "They may be newer than that: the server dates a heartbeat or a delayed NAK as it does \
+             a delivery.",
+        ),
+        false => finding,
+    };
+    Some(match is_silent {
+        true => window::explain_silence(case, finding),
+        false => finding
+            .todo("If a job can really take this long, say so with --handler-time.")
+            .undecided(
+                "Jobs that began after a quiet spell and wedged handlers that send heartbeats look \
+                 alike in the counters. A sample that outlasts a job shows whether they finish.",
+            )
+            .run(sample_command(case)),
+    })
 }
 
 fn too_few_workers(case: &Case) -> Option<Finding> {

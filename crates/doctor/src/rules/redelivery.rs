@@ -113,7 +113,7 @@ fn explain(case: &Case, sample: &Sample, mut finding: Finding) -> Finding {
         let evidence = format!(
             "{} brought messages straight back, up to attempt {}.",
             counted(sample.plain_naks, "plain NAK"),
-            count(sample.highest_attempt.into()),
+            count(sample.highest_attempt),
         );
         finding = finding
             .because(Cause::NakLoop, evidence)

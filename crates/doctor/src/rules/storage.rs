@@ -26,7 +26,7 @@ pub(super) fn no_advisory_capture(case: &Case) -> Option<Finding> {
         let evidence = format!(
             "The server gives a message up after {}, and no stream{place} stores the advisory \
              that says so. It is sent once, to whoever is listening.",
-            counted(attempts.into(), "attempt"),
+            counted(attempts, "attempt"),
         );
         Finding::new(Code::NoAdvisoryCapture, Severity::Warning, evidence)
             .todo("Run the advisory service, which captures them and parks each such message.")
@@ -49,7 +49,7 @@ pub(super) fn max_age_too_short(case: &Case) -> Option<Finding> {
             "The stream removes a message after {}, but the deadlines of {} add up to {}, before \
              any backlog or NAK delay. Its payload is gone before its retries end.",
             duration::format(max_age),
-            counted(attempts.into(), "attempt"),
+            counted(attempts, "attempt"),
             roughly(schedule),
         );
         let edit = |age: Duration| {
@@ -88,8 +88,8 @@ pub(super) fn retention_loses_payload(case: &Case) -> Option<Finding> {
     Some(finding.todo(todo).futile("A faster advisory service: the payload goes first."))
 }
 
-/// The sequence up to which a consumer is done. The floor passes an exhausted message only when a
-/// later one is acked, but with nothing awaiting an ack, all that was delivered is settled.
+/// The sequence up to which a consumer is done. The floor passes an exhausted message only at an
+/// ack that leaves nothing pending, but with nothing pending, all that was delivered is settled.
 pub(crate) fn settled_through(view: &Consumer) -> Option<u64> {
     match view.counters.num_ack_pending? {
         0 => view.counters.delivered_stream_seq,
@@ -105,7 +105,7 @@ pub(super) fn stranded(case: &Case) -> Option<Finding> {
             let listed: Vec<_> = found.iter().take(5).map(u64::to_string).collect();
             let evidence = format!(
                 "The work queue holds {bound}{} that the consumer has given up, starting at {}.",
-                counted(found.len() as u64, "message"),
+                counted(found.len(), "message"),
                 listed.join(", "),
             );
             (Severity::Error, *found.first()?, evidence)

@@ -72,6 +72,35 @@ fn stalled_needs_work_and_no_ack_for_a_whole_deadline() {
 }
 
 #[test]
+fn a_recent_last_active_may_be_a_heartbeat() {
+    // Sixteen are out, and the last ack was an hour ago.
+    let look = |seconds, active, pending| {
+        let state = json!({
+            "num_pending": pending, "num_ack_pending": 16, "num_waiting": 0,
+            "delivered.last_active": at(active), "ack_floor.last_active": at(-3595),
+        });
+        after(seconds, 16, 0, state)
+    };
+    for (snapshots, trend, severity) in [
+        (vec![look(0, -8, 900), look(5, 2, 900)], Trend::Stalled, Severity::Error),
+        (vec![look(0, -8, 900), look(5, 2, 1900)], Trend::Stalled, Severity::Error),
+        // No heartbeat happened to fall between the two.
+        (vec![look(0, -2, 900), look(5, -2, 900)], Trend::Steady, Severity::Warning),
+        (vec![look(0, -2, 900), look(5, -2, 1900)], Trend::Growing, Severity::Error),
+        (vec![look(5, 2, 900)], Trend::Unknown, Severity::Warning),
+        (vec![look(0, -8, 0), look(5, 2, 0)], Trend::Steady, Severity::Note),
+    ] {
+        let one = diagnose(&snapshots);
+        let finding = &one.findings[0];
+        assert_eq!((one.trend, finding.code, finding.severity), (trend, Code::NoAcks, severity));
+        assert!(finding.evidence.starts_with("No ack has come for 1h,"), "{finding:?}");
+        assert!(finding.measure.is_some() && finding.commands[0].contains("--sample"));
+        assert!(alarms(&one).iter().all(|code| *code == Code::NoAcks), "{one:#?}");
+    }
+    assert!(diagnose(&[look(0, -2, 0), look(5, -2, 0)]).finding(Code::NoAcks).is_none());
+}
+
+#[test]
 fn a_full_window_between_two_rounds_of_redelivery_is_stalled() {
     let state = json!({
         "num_pending": 18_240, "num_ack_pending": 64, "num_redelivered": 64,

@@ -1,13 +1,13 @@
 //! Each state, produced by real workers on a real server.
 
 use crate::saved::{SECOND, alarms};
-use crate::scene::{MAIL, Scene, millis};
+use crate::scene::{MAIL, PATIENCE, Scene, millis};
 use ackwise_doctor::{Cause, Code, Diagnosis, Observation, Severity, Trend};
 use ackwise_sandbox::testing;
 use ackwise_worker_pool::{Failure, Job, OnFailure, Policy, Prefetch};
 use async_nats::{ConnectOptions, jetstream};
 use serde_json::json;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 fn pool(concurrency: u32) -> Policy {
@@ -61,6 +61,27 @@ async fn a_backlog_with_room_in_the_window() {
         assert_eq!((one.trend, alarms(&one)), (Trend::Steady, vec![Code::UnboundedRetries]));
     };
     tokio::join!(nobody, too_few, long_job);
+}
+
+#[tokio::test]
+async fn heartbeats_do_not_hide_wedged_handlers() {
+    let mut scene = Scene::new(json!({"ack_wait": SECOND})).await;
+    scene.publish(100).await;
+    scene.work(pool(16), endless).await;
+    // Each look is far shorter than the deadline.
+    let started = Instant::now();
+    let finding = loop {
+        let seen = Observation::take(&scene.js, MAIL, millis(300), None).await.unwrap();
+        let one = Diagnosis::of(&seen.evidence().unwrap(), scene.known).consumers.remove(0);
+        match one.finding(Code::NoAcks) {
+            Some(finding) => break finding.clone(),
+            None => assert!(started.elapsed() < PATIENCE, "{one:#?}"),
+        }
+    };
+    assert!(finding.severity > Severity::Note && finding.measure.is_some());
+    assert!(finding.commands[0].contains("--sample"));
+    let one = scene.blames(Code::NoAcks, &[Cause::WedgedHandlers]).await;
+    assert_eq!(one.trend, Trend::Stalled);
 }
 
 #[tokio::test]
@@ -219,6 +240,27 @@ async fn acks_from_before_the_first_snapshot_are_not_taken_for_late_ones() {
         }
     }
     panic!("no sample heard any acks");
+}
+
+#[tokio::test]
+async fn a_sample_leaves_out_the_replies_of_another_domain() {
+    let server = testing::server_with("jetstream { domain: leaf }");
+    let scene = Scene::on(server, json!({}), json!({})).await;
+    let client = scene.js.client();
+    let replying = async {
+        loop {
+            for (domain, reply) in [("hub", "-NAK"), ("leaf", "+WPI")] {
+                let subject = format!("$JS.ACK.{domain}.hash.JOBS.mail.1.1.1.1.0");
+                client.publish(subject, reply.into()).await.unwrap();
+            }
+            sleep(millis(20)).await;
+        }
+    };
+    let heard = scene.until(true, |one| one.sample.as_ref().is_some_and(|it| it.heartbeats > 1));
+    tokio::select! {
+        one = heard => assert_eq!(one.sample.unwrap().plain_naks, 0),
+        () = replying => {}
+    }
 }
 
 #[tokio::test]

@@ -3,9 +3,10 @@
 use super::tables::amount;
 use super::tone;
 use crate::Tone;
-use crate::text::{count, list};
+use crate::text::list;
 use ackwise_experiment::compare::{Change, Comparison, Doubt, Finding, Pair};
 use ackwise_experiment::result::Verdict;
+use ackwise_text::counted;
 
 pub(super) fn tally(pairs: &[Pair]) -> String {
     use Finding::*;
@@ -13,7 +14,7 @@ pub(super) fn tally(pairs: &[Pair]) -> String {
         let found = pairs.iter().filter(|pair| pair.finding == finding).count();
         (found > 0).then(|| format!("{found} {finding}"))
     });
-    format!("Of {}, {}", count(pairs.len(), "candidate"), list(&parts.collect::<Vec<_>>()))
+    format!("Of {}, {}", counted(pairs.len(), "candidate"), list(&parts.collect::<Vec<_>>()))
 }
 
 /// What a pair's metrics say, in a sentence that starts with its finding.
@@ -35,7 +36,7 @@ pub(super) fn sentence(pair: &Pair) -> String {
     let is_open = |change: &&Change| change.doubt.is_some_and(|doubt| doubt != Doubt::Harm);
     let open = pair.metrics.iter().filter(is_open).count();
     if pair.finding != Finding::Inconclusive && open > 0 {
-        parts.push(format!("inconclusive in {}", count(open, "other metric")));
+        parts.push(format!("inconclusive in {}", counted(open, "other metric")));
     }
     parts.extend((!pair.harms.is_empty()).then(|| format!("it {}", list(&pair.harms))));
     parts.join("; ") + "."
@@ -54,7 +55,7 @@ fn doubt<'a>(pair: &Pair, changes: impl Iterator<Item = &'a Change>) -> String {
     }
     let flattered = open.iter().filter(|change| change.doubt == Some(Doubt::Harm)).count();
     if flattered > 0 {
-        return format!("not better, though {} improved", count(flattered, "metric"));
+        return format!("not better, though {} improved", counted(flattered, "metric"));
     }
     let names: Vec<String> = open.iter().map(|change| change.metric.to_string()).collect();
     let noisy = open.iter().filter(|change| change.doubt == Some(Doubt::Noise));
@@ -74,7 +75,7 @@ fn doubt<'a>(pair: &Pair, changes: impl Iterator<Item = &'a Change>) -> String {
 pub(super) fn verdict(comparison: &Comparison) -> (Tone, String) {
     let (pairs, gate) = (&comparison.pairs, comparison.gate);
     let gap = if !comparison.unmatched.is_empty() {
-        format!(" {} could not be matched.", count(comparison.unmatched.len(), "case"))
+        format!(" {} could not be matched.", counted(comparison.unmatched.len(), "case"))
     } else if comparison.interrupted {
         " A result was stopped before every run had finished.".into()
     } else {

@@ -2,8 +2,9 @@
 
 use super::blocks;
 use crate::Note;
-use crate::text::{count, distinct, inert};
+use crate::text::{distinct, inert};
 use ackwise_experiment::result::{Engine, Results};
+use ackwise_text::counted;
 use maud::{Markup, html};
 
 /// `asked` is the command and its own options; without it, the one that makes a plain result.
@@ -55,7 +56,7 @@ fn environment(results: &Results) -> Vec<Note> {
     }
     notes.extend(environment.machine.iter().map(|machine| {
         let cpu = machine.cpu.as_ref().map(|cpu| format!(" of {cpu}")).unwrap_or_default();
-        let cores = count(machine.cores, "core");
+        let cores = counted(machine.cores, "core");
         Note::new("Machine", format!("{cores}{cpu}, {} on {}", machine.os, machine.arch))
     }));
     let started = environment.started.map(|time| time.strftime("%F %T UTC").to_string());

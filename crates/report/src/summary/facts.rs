@@ -1,8 +1,9 @@
 //! What was run, and on what.
 
-use crate::text::{count, distinct, list, number};
+use crate::text::{distinct, list, number};
 use ackwise_experiment::result::{CaseResult, Engine, Results};
 use ackwise_experiment::scenario::{Client, Load, Rate};
+use ackwise_text::counted;
 
 /// The scenario's description, or else its name.
 pub fn title(results: &Results) -> String {
@@ -39,7 +40,7 @@ pub fn facts(results: &Results) -> Vec<String> {
     let repeats = cases.iter().map(|case| case.runs.len());
     let repeats = match (repeats.clone().min().unwrap_or(0), repeats.max().unwrap_or(0)) {
         (fewest, most) if fewest < most => format!("{fewest} to {most} runs"),
-        (runs, _) => count(runs, "run"),
+        (runs, _) => counted(runs, "run"),
     };
     let each = if cases.len() > 1 { " of each case" } else { "" };
     facts.push(format!("Load: {load}; {repeats}{each}."));
@@ -65,7 +66,7 @@ fn size(case: &CaseResult) -> String {
     let workers = &case.scenario.workers;
     match workers.concurrency.filter(|_| workers.client() != Client::External) {
         Some(handlers) => {
-            format!(" ({} × {})", workers.count, count(handlers as usize, "handler"))
+            format!(" ({} × {})", workers.count, counted(handlers, "handler"))
         }
         None => String::new(),
     }
@@ -76,7 +77,7 @@ fn load(load: &Load) -> String {
     let backlog = number(load.backlog.into());
     let flow = match (load.rate, load.peak_rate(), load.messages) {
         (_, Some(peak), _) if !load.stages.is_empty() => {
-            let stages = count(load.stages.len(), "stage");
+            let stages = counted(load.stages.len(), "stage");
             format!("up to {} messages a second in {stages}, for {lasts}", number(peak))
         }
         (_, _, Some(messages)) => {

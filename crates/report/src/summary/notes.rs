@@ -1,11 +1,12 @@
 //! The sentences about each case: why it did as it did, and what went wrong.
 
 use super::merge::Pattern;
-use crate::text::{count, number, ranges};
+use crate::text::{number, ranges};
 use crate::{Cell, Note, Tone};
 use ackwise_experiment::expect::Checked;
 use ackwise_experiment::metric::Metric::{self, *};
 use ackwise_experiment::result::{CaseResult, Limit, Results};
+use ackwise_text::counted;
 use std::cmp::Reverse;
 
 /// Up to this many cases each keep their own figures.
@@ -87,7 +88,7 @@ impl Group {
         let note = match many {
             1 => Note::new(format!("Case {numbers}"), text),
             _ if numbers.chars().count() <= 10 => Note::new(format!("Cases {numbers}"), text),
-            _ => Note::new(count(many, "case"), format!("{text} (Cases {numbers})")),
+            _ => Note::new(counted(many, "case"), format!("{text} (Cases {numbers})")),
         };
         note.toned(tone)
     }
@@ -112,7 +113,7 @@ fn each(case: &CaseResult) -> Vec<Note> {
     ] {
         let total = case.values(metric).iter().sum::<f64>() as usize;
         let runs = if of_all { format!(", in {} runs", case.runs.len()) } else { String::new() };
-        let text = format!("{} {fate}{runs}.", count(total, "message"));
+        let text = format!("{} {fate}{runs}.", counted(total, "message"));
         notes.extend((total > 0).then(|| Note::new(label, text).toned(tone)));
     }
     notes.extend(incident(case));

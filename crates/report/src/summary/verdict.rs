@@ -1,9 +1,10 @@
 //! What a result means, in a sentence.
 
 use crate::Tone;
-use crate::text::{count, list, ranges};
+use crate::text::{list, ranges};
 use ackwise_experiment::metric::Metric;
 use ackwise_experiment::result::{CaseResult, Engine, Results, Verdict};
+use ackwise_text::counted;
 
 /// The worst thing about a case, in a word.
 pub(crate) fn status(case: &CaseResult) -> (Tone, &'static str) {
@@ -66,7 +67,7 @@ pub(super) fn verdict(results: &Results) -> (Tone, String) {
     if expected {
         (tone, format!("{word}: every expectation held and no message was lost{but}."))
     } else {
-        let cases = count(results.cases.len(), "case");
+        let cases = counted(results.cases.len(), "case");
         (tone, format!("{word} {cases}, with no [expect] to meet. No message was lost{but}."))
     }
 }

@@ -53,6 +53,21 @@ async fn a_new_consumer_has_no_limit_of_its_own_and_records_the_budget() {
 }
 
 #[tokio::test]
+async fn a_new_consumers_window_gives_way_to_a_limit_unless_it_was_asked_for() {
+    let limited = "jetstream { limits { max_ack_pending: 50 } }";
+    for (config, concurrency, window) in
+        [("", 16, 1000), ("", 500, 2000), (limited, 16, 50), (limited, 500, 50)]
+    {
+        let rig = Rig::on(testing::server_with(config)).await;
+        rig.pool().concurrency(concurrency).bind().await.unwrap();
+        assert_eq!(rig.info().await.config.max_ack_pending, window);
+    }
+    let rig = Rig::on(testing::server_with(limited)).await;
+    let wanted = ConsumerConfig { max_ack_pending: 51, ..Default::default() };
+    assert!(refusal(rig.pool().create_if_missing_with(wanted)).await.contains("10121"));
+}
+
+#[tokio::test]
 async fn a_live_consumer_is_adopted_and_never_rewritten() {
     let rig = Rig::with(ConsumerConfig { ack_wait: ms(90_000), ..filtered("jobs.eu") }).await;
     let before = rig.info().await.config;

@@ -1,6 +1,6 @@
 //! The answer of `capacity`, on one screen.
 
-use crate::commands::searching::{broken, count, number, percent};
+use crate::commands::searching::{broken, number, percent};
 use ackwise_experiment::metric::{Metric, Unit};
 use ackwise_experiment::result::{Engine, Limit, Results};
 use ackwise_experiment::scenario::Scenario;
@@ -8,6 +8,7 @@ use ackwise_loadgen::search::capacity::{Capacity, Point, Question, Recommendatio
 use ackwise_report::{
     Axis, Block, Cell, Chart, Column, Mark, Note, Page, Section, Series, Stroke, Table, Tone,
 };
+use ackwise_text::counted;
 
 /// With fewer messages in a trial, p99 rests on fewer than ten.
 const FEW_MESSAGES: f64 = 1_000.0;
@@ -46,7 +47,7 @@ pub(super) fn page(
 
 fn verdict(capacity: &Capacity, today: &Scenario) -> (Tone, String) {
     let unsure = !capacity.is_conclusive();
-    let workers = count(today.workers.count, "worker");
+    let workers = counted(today.workers.count, "worker");
     let (tone, mut text) = match (capacity.question, &capacity.limit) {
         (_, None) if unsure => {
             (Tone::Unsure, "Could not tell: no trial both ran well and passed.".into())
@@ -70,7 +71,7 @@ fn verdict(capacity: &Capacity, today: &Scenario) -> (Tone, String) {
         (Question::Workers { rate, .. }, Some(limit)) => {
             let (tone, bound) =
                 if unsure { (Tone::Unsure, "at most") } else { (Tone::Good, "at least") };
-            let needed = count(limit.point.workers, "worker");
+            let needed = counted(limit.point.workers, "worker");
             (tone, format!("{} messages a second need {bound} {needed}.", number(rate)))
         }
     };
@@ -85,7 +86,7 @@ fn verdict(capacity: &Capacity, today: &Scenario) -> (Tone, String) {
 
 /// "300 a second on 4 workers".
 pub(super) fn load_on(point: Point) -> String {
-    format!("{} a second on {}", number(point.rate), count(point.workers, "worker"))
+    format!("{} a second on {}", number(point.rate), counted(point.workers, "worker"))
 }
 
 fn notes(capacity: &Capacity, predicted: Option<&Capacity>, today: &Scenario) -> Vec<Note> {
@@ -130,7 +131,7 @@ fn notes(capacity: &Capacity, predicted: Option<&Capacity>, today: &Scenario) ->
 }
 
 fn headroom(capacity: &Capacity, plan: &Recommendation) -> Note {
-    let (more, spares) = (percent(capacity.headroom.load), count(plan.spare_workers, "worker"));
+    let (more, spares) = (percent(capacity.headroom.load), counted(plan.spare_workers, "worker"));
     let text = format!("The plan still passes with {more} more load and {spares} lost.");
     if plan.spare_workers < capacity.headroom.spare_workers {
         Note::new("Headroom", format!("{text} More spare workers made it fail."))

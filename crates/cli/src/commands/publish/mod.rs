@@ -1,5 +1,6 @@
 //! `ackwise publish`: lines or generated load, every message confirmed.
 
+mod duplicates;
 mod lines;
 mod tally;
 
@@ -7,6 +8,7 @@ use super::on_one_thread;
 use crate::connect::{ConnectArgs, Connection};
 use crate::exit::{Failure, Outcome};
 use crate::output;
+use ackwise_api::has_wildcard;
 use ackwise_publisher::{Message, Options, Pipeline};
 use ackwise_sandbox::{Locator, Sandbox};
 use ackwise_snapshot::duration;
@@ -23,10 +25,12 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 use tally::Tally;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 /// After a longer stall, a rate limit starts afresh and does not catch up in a burst.
 const MOST_CATCH_UP: Duration = Duration::from_millis(100);
+/// How long a finished run still waits for the look at the stream.
+const LAST_WAIT: Duration = Duration::from_secs(1);
 
 /// Publish lines, or generated load, and check that every message is stored
 #[derive(clap::Args)]
@@ -136,6 +140,10 @@ async fn publish(args: &Args, connection: &Connection, lines: Option<Lines>) -> 
     let mut sender =
         Sender { args, pipeline: &pipeline, tally: &tally, headers, next_turn: Instant::now() };
 
+    let warning = (!args.no_ids).then(|| {
+        let (target, subject) = (connection.target.clone(), args.subject.clone());
+        tokio::spawn(duplicates::warn(target, subject, args.give_up_after))
+    });
     let stop = stop_requested()?;
     let started = Instant::now();
     let is_whole = connection.unless_denied(async {
@@ -152,7 +160,11 @@ async fn publish(args: &Args, connection: &Connection, lines: Option<Lines>) -> 
         }
     });
     let is_whole = is_whole.await?;
-    tally.conclude(started.elapsed(), is_whole, args.json)
+    let elapsed = started.elapsed();
+    if let Some(warning) = warning {
+        let _ = timeout(LAST_WAIT, warning).await;
+    }
+    tally.conclude(elapsed, is_whole, args.json)
 }
 
 struct Sender<'a> {
@@ -234,8 +246,7 @@ fn id_at(pointer: &str, payload: &[u8]) -> Result<String, String> {
 }
 
 fn subject(text: &str) -> Result<Subject, &'static str> {
-    let has_wildcard = text.split('.').any(|token| token == "*" || token == ">");
-    let subject = Subject::validated(text).ok().filter(|_| !has_wildcard);
+    let subject = Subject::validated(text).ok().filter(|_| !has_wildcard(text));
     subject.ok_or("expected a subject such as orders.new, with no wildcard or space")
 }
 

@@ -4,7 +4,7 @@ mod advice;
 mod page;
 mod trade_offs;
 
-use super::searching::{CaseArgs, count, planned_time, progress_bar};
+use super::searching::{CaseArgs, planned_time, progress_bar};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::live::{LiveArgs, blame};
 use crate::output;
@@ -16,6 +16,7 @@ use ackwise_loadgen::live::SafeSpeedup;
 use ackwise_loadgen::model;
 use ackwise_loadgen::search::Shortfall;
 use ackwise_loadgen::search::tune::{Tuner, Tuning, Untunable};
+use ackwise_text::counted;
 use advice::{Advice, Names};
 use anyhow::anyhow;
 use indicatif::HumanDuration;
@@ -134,7 +135,7 @@ fn search(tuner: &Tuner, candidates: Option<u32>) -> anyhow::Result<Tuning> {
     });
     drop(bar);
     let (considered, seconds) =
-        (count(tuning.effort.considered as u32, "candidate"), started.elapsed().as_secs_f64());
+        (counted(tuning.effort.considered, "candidate"), started.elapsed().as_secs_f64());
     output::note(format_args!("Considered {considered} in {seconds:.1} s."));
     Ok(tuning)
 }

@@ -2,13 +2,14 @@
 
 use super::advice::Advice;
 use super::{Status, trade_offs};
-use crate::commands::searching::{broken, count, number, percent};
+use crate::commands::searching::{broken, number, percent};
 use ackwise_experiment::expect::Bound;
 use ackwise_experiment::metric::Metric;
 use ackwise_experiment::result::{Engine, Results};
 use ackwise_experiment::scenario::{Case, Time};
 use ackwise_loadgen::search::tune::{Check, Condition, Difference, Effort, Setting, Tuning};
 use ackwise_report::{Block, Cell, Column, Note, Page, Section, Table, Tone};
+use ackwise_text::counted;
 
 /// Shown beside whatever `[expect]` names.
 const ALWAYS_SHOWN: [Metric; 5] = [
@@ -45,9 +46,9 @@ fn verdict(tuning: &Tuning, status: &Status) -> (Tone, String) {
         0 => "Keep today's settings: they meet the expectations with headroom, and nothing cheaper does".into(),
         changes if tuning.current.passed => format!(
             "Today's settings pass. With {} it costs less, and still meets the expectations with headroom",
-            count(changes, "change")
+            counted(changes, "change")
         ),
-        changes => format!("With {} it meets the expectations with headroom", count(changes, "change")),
+        changes => format!("With {} it meets the expectations with headroom", counted(changes, "change")),
     };
     match status {
         Status::Confirmed => (Tone::Good, format!("{claim}. A live run confirms it.")),
@@ -191,7 +192,7 @@ fn circumstance(tuning: &Tuning, check: &Check) -> String {
             format!("With {load} more load and a handler {handler} slower")
         }
         Condition::WorkerLost => {
-            format!("With {} lost for good", count(tune.lost_workers, "worker"))
+            format!("With {} lost for good", counted(tune.lost_workers, "worker"))
         }
     }
 }
