@@ -16,6 +16,10 @@ mod values;
 use clap::Parser;
 use std::process::ExitCode;
 
+/// The system's allocator took a quarter of the time of parking and replaying.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Measure, diagnose and run work queues on NATS JetStream.
 #[derive(Parser)]
 #[command(name = "ackwise", version, after_help = "Example:\n  ackwise run tour")]
