@@ -1,5 +1,7 @@
 //! The acknowledgement protocol: the subject that a delivery names, and the replies sent to it.
 
+use jiff::fmt::friendly::SpanParser;
+
 /// What the reply subject of a delivery says about it.
 ///
 /// ```
@@ -135,32 +137,8 @@ fn nak_delay(argument: &[u8]) -> Option<i64> {
         let delay = options.iter().find(|(key, _)| key.eq_ignore_ascii_case("delay"));
         return delay.filter(|(_, value)| !value.is_null()).map_or(Some(0), |(_, v)| v.as_i64());
     }
-    let text = str::from_utf8(argument).ok()?;
-    let (sign, mut rest) = match text.strip_prefix('-') {
-        Some(rest) => (-1.0, rest),
-        None => (1.0, text.strip_prefix('+').unwrap_or(text)),
-    };
-    let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
-    let mut nanos = 0.0;
-    while rest != "0" || text.len() > 2 {
-        let (number, tail) = rest.split_at(rest.find(|c| !is_numeric(c))?);
-        let (unit, tail) = tail.split_at(tail.find(is_numeric).unwrap_or(tail.len()));
-        nanos += number.parse::<f64>().ok()? * GO_UNITS.iter().find(|known| known.0 == unit)?.1;
-        rest = tail;
-        if rest.is_empty() {
-            break;
-        }
+    if argument == b"0" {
+        return Some(0);
     }
-    Some((sign * nanos).round() as i64)
+    SpanParser::new().parse_duration(argument).ok()?.as_nanos().try_into().ok()
 }
-
-const GO_UNITS: [(&str, f64); 8] = [
-    ("ns", 1.0),
-    ("us", 1e3),
-    ("\u{b5}s", 1e3),
-    ("\u{3bc}s", 1e3),
-    ("ms", 1e6),
-    ("s", 1e9),
-    ("m", 60e9),
-    ("h", 3600e9),
-];
