@@ -23,7 +23,9 @@ pub fn check_name(name: &str) -> Result<(), InvalidName> {
 /// ```
 #[inline]
 pub fn has_wildcard(subject: &str) -> bool {
-    subject.as_bytes().split(|byte| *byte == b'.').any(|token| matches!(token, b"*" | b">"))
+    // A pass with no early exit is vectorised, and it clears nearly every subject that is published.
+    subject.bytes().fold(false, |found, byte| found | matches!(byte, b'*' | b'>'))
+        && subject.split('.').any(|token| matches!(token, "*" | ">"))
 }
 
 /// Whether `filter` matches `subject` or, if that has wildcards too, everything that it matches.

@@ -142,12 +142,8 @@ fn three_digits(value: f64) -> String {
 }
 
 fn figure(value: f64, decimals: usize) -> String {
-    let mut text = format!("{:.decimals$}", value.abs());
-    let whole = text.find('.').unwrap_or(text.len());
-    for at in (1..whole).rev().filter(|at| (whole - at).is_multiple_of(3)) {
-        text.insert(at, ',');
-    }
-    if value < 0.0 { format!("-{text}") } else { text }
+    // Adding zero turns a negative zero into a plain one.
+    ackwise_text::separated(format_args!("{:.decimals$}", value + 0.0))
 }
 
 impl fmt::Display for Metric {

@@ -77,6 +77,12 @@ impl<T> Shared<T> {
         OutboundMessage { subject, reply, payload, headers }
     }
 
+    /// The number of the message that `reply` answers, and what it says.
+    fn read(&self, reply: &async_nats::Message) -> Option<(u64, Answer)> {
+        let number = u64::from_str_radix(reply.subject.get(self.inbox.len()..)?, 16).ok()?;
+        Some((number, Answer::read(reply.status, &reply.payload)?))
+    }
+
     /// Room is freed only after the callback, so an empty window means that all is reported.
     pub(crate) fn report(&self, settled: impl IntoIterator<Item = Settled<T>>) {
         let mut on_outcome = self.on_outcome.lock();
@@ -121,7 +127,7 @@ pub(crate) async fn run<T>(
     mut dropped: oneshot::Receiver<()>,
 ) {
     let _close = CloseOnDrop(&shared.room);
-    let mut answers = answers.ready_chunks(BATCH);
+    let mut answers = answers.map(|reply| shared.read(&reply)).ready_chunks(BATCH);
     let statistics = shared.client.statistics();
     let mut connects = statistics.connects.load(Ordering::Relaxed);
     let mut ticks = interval(TICK);
@@ -133,13 +139,9 @@ pub(crate) async fn run<T>(
         tokio::select! {
             batch = answers.next() => {
                 let Some(batch) = batch else { break };
-                let read = batch.iter().filter_map(|reply| {
-                    let number = u64::from_str_radix(reply.subject.get(shared.inbox.len()..)?, 16);
-                    Some((number.ok()?, Answer::read(reply.status, &reply.payload)?))
-                });
-                let read: Vec<_> = read.collect();
+                let read = batch.into_iter().flatten();
                 let window = &mut shared.state.lock().window;
-                settled.extend(read.into_iter().filter_map(|(n, answer)| window.answer(n, answer)));
+                settled.extend(read.filter_map(|(n, answer)| window.answer(n, answer)));
             }
             _ = ticks.tick(), if !is_idle => {
                 let state = &mut *shared.state.lock();

@@ -156,6 +156,12 @@ async fn generated_load_goes_only_where_the_command_line_says() {
     let payloads = taken(&js).await;
     assert_eq!((&payloads[0][..], &payloads[10][..]), (&b"1   "[..], &b"11  "[..]));
 
+    publish(&server, "--count 70 --size 1KB").exits(0);
+    assert_eq!(
+        taken(&js).await.iter().map(|payload| payload.len()).collect::<Vec<_>>(),
+        [1024; 70]
+    );
+
     let report = publish(&server, "--duration 100ms").exits(0).json();
     assert_eq!(report["published"], count(&js, "ORDERS").await);
 }

@@ -16,8 +16,7 @@ use ackwise_worker_pool::stop_requested;
 use anyhow::anyhow;
 use async_nats::jetstream::stream;
 use async_nats::{HeaderMap, HeaderName, HeaderValue, Subject};
-use bytes::Bytes;
-use bytesize::ByteSize;
+use bytes::{Bytes, BytesMut};
 use clap::builder::NonEmptyStringValueParser;
 use lines::Lines;
 use std::io::Write;
@@ -29,6 +28,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 /// After a longer stall, a rate limit starts afresh and does not catch up in a burst.
 const MOST_CATCH_UP: Duration = Duration::from_millis(100);
+/// Generated payloads are cut from blocks of this size, to spare an allocation each.
+const PAYLOAD_BLOCK: usize = 64 << 10;
 /// How long a finished run still waits for the look at the stream.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 
@@ -52,8 +53,8 @@ pub(crate) struct Args {
     #[arg(long, value_parser = duration::parse, group = "load")]
     duration: Option<Duration>,
     /// The size of a generated message: its number, padded with spaces [default: 128B]
-    #[arg(long, requires = "load")]
-    size: Option<ByteSize>,
+    #[arg(long, requires = "load", value_parser = crate::values::bytes)]
+    size: Option<u64>,
     /// At most this many messages a second
     #[arg(long, value_name = "N")]
     rate: Option<NonZeroU32>,
@@ -117,7 +118,7 @@ pub(crate) fn run(args: Args) -> Outcome {
 }
 
 async fn publish(args: &Args, connection: &Connection, lines: Option<Lines>) -> Outcome {
-    let size = args.size.map_or(128, |size| size.as_u64() as usize);
+    let size = args.size.map_or(128, |size| size as usize);
     let limit = connection.client.max_payload();
     if lines.is_none() && size > limit {
         return Err(Failure::bad_input(anyhow!(
@@ -178,8 +179,12 @@ struct Sender<'a> {
 impl Sender<'_> {
     async fn send_all(&mut self, lines: Option<Lines>, size: usize) {
         let Some(mut lines) = lines else {
+            let mut block = BytesMut::new();
             for number in 1..=self.args.count.unwrap_or(u64::MAX) {
-                let mut payload = vec![b' '; size];
+                if block.len() < size {
+                    block.resize(size.max(PAYLOAD_BLOCK), b' ');
+                }
+                let mut payload = block.split_to(size);
                 // A number longer than the payload is cut short.
                 let _ = write!(&mut payload[..], "{number}");
                 self.send(number, payload.into()).await;
