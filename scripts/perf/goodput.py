@@ -10,6 +10,8 @@ from contextlib import ExitStack
 from harness import PEERS, Json, Lab, finish_run, print_table, spread
 
 WORKER = str(PEERS / "worker")
+# How near a drain comes to the ceiling depends on its last few jobs, so it takes many seeds to tell.
+LONG_TAIL_SEEDS = 25
 
 
 def external(*flags: str) -> Json:
@@ -48,13 +50,14 @@ def long_tail(lab: Lab, rounds: int) -> None:
         "handler.varies_by": "attempt",
     }
 
-    def side(keys: Json) -> list[Json]:
+    def side(keys: Json, runs: int) -> list[Json]:
         with ExitStack() as stack:
-            scenarios = (shared | keys | {"seed": seed + 1} for seed in range(rounds))
+            scenarios = (shared | keys | {"seed": seed + 1} for seed in range(runs))
             started = [stack.enter_context(lab.start_run(scenario)) for scenario in scenarios]
             return [finish_run(process)[0]["metrics"] for process in started]
 
-    ours, theirs = side(own), side(external("-time", f"{median}s", "-p99", f"{p99}s"))
+    ours = side(own, max(rounds, LONG_TAIL_SEEDS))
+    theirs = side(external("-time", f"{median}s", "-p99", f"{p99}s"), rounds)
     print_table(
         [
             "Long-tailed handler",
