@@ -97,6 +97,9 @@ pub struct Checked {
     pub worst: Option<f64>,
     /// Whether that value is only a lower bound.
     pub lower_bound: bool,
+    /// Whether that value includes what the unfinished messages would add.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub projected: bool,
     /// Whether it held in every repeat; `None` when a repeat lacks the metric.
     pub met: Option<bool>,
 }
@@ -170,12 +173,16 @@ impl Bound {
         format!("{} {}", self.relation.sign(), self.metric.show(self.limit))
     }
 
-    /// Checks every repeat.
+    /// Checks every repeat, on what it would come to if its unfinished messages ran their course.
     pub fn check(self, runs: &[Run]) -> Checked {
+        let projection = |run: &Run| run.projected.get(&self.metric).copied();
         let values: Vec<(f64, bool)> = runs
             .iter()
-            .filter_map(|run| {
-                Some((*run.metrics.get(&self.metric)?, run.lower_bounds.contains(&self.metric)))
+            .filter_map(|run| match projection(run) {
+                Some(value) => Some((value, false)),
+                None => {
+                    Some((*run.metrics.get(&self.metric)?, run.lower_bounds.contains(&self.metric)))
+                }
             })
             .collect();
         let badness = |&(value, lower_bound): &(f64, bool)| {
@@ -193,6 +200,10 @@ impl Bound {
             bound: self,
             worst: worst.map(|worst| worst.0),
             lower_bound: worst.is_some_and(|worst| worst.1),
+            projected: runs
+                .iter()
+                .filter_map(projection)
+                .any(|value| Some((value, false)) == worst),
             met: met.filter(|&met| !met || values.len() == runs.len()),
         }
     }

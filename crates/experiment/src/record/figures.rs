@@ -38,6 +38,7 @@ impl Recorder {
         let mut metrics = self.outcomes(closing, &tally, &window);
         metrics.extend(self.timeline.headroom(&window, self.consumer.max_ack_pending));
         let external = self.scenario.workers.client() == Client::External;
+        let (all, distinct) = self.deliveries(closing, &tally);
         if external {
             let counts = &self.counts;
             metrics.extend([
@@ -45,7 +46,6 @@ impl Recorder {
                 (DuplicateAcks, counts.duplicates as f64),
             ]);
         } else {
-            let (all, distinct) = self.deliveries(closing, &tally);
             metrics.extend(self.seen_from_inside(&tally, &window, all - distinct));
         }
         let recovery = self.recovery(closing);
@@ -57,6 +57,8 @@ impl Recorder {
         let (percentiles, mut lower_bounds) = percentiles(&histograms);
         metrics.extend(percentiles);
         lower_bounds.extend(recovery.filter(|(_, complete)| !complete).map(|_| Recovery));
+        let (projected, open) = self.project(closing, &tally, &metrics, distinct);
+        lower_bounds.extend(open);
         let problems = self.timing_problems(&metrics);
         Run {
             seed: self.seed,
@@ -65,6 +67,7 @@ impl Recorder {
             problems,
             metrics,
             lower_bounds,
+            projected,
             histograms: histograms
                 .iter()
                 .map(|(&key, times)| (key, Distribution::of(times)))

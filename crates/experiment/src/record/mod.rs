@@ -9,6 +9,7 @@ mod figures;
 mod flight;
 mod floors;
 mod ledger;
+mod projection;
 mod timeline;
 mod times;
 

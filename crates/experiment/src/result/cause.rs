@@ -26,7 +26,7 @@ pub enum Limit {
     Workers,
     /// MaxAckPending left handlers idle.
     Window,
-    /// Retries filled the window, or the handlers' time.
+    /// Retries filled the window or the handlers' time, or their delays made the backlog.
     Retries,
     /// Deadlines passed on messages that workers still had.
     Deadline,
@@ -116,6 +116,16 @@ impl Evidence<'_> {
             (Limit::Server, why)
         } else if let Some(why) = self.held_by_batches() {
             (Limit::Workers, format!("{why}, though {busy}"))
+        } else if self.is_saturated()
+            && self.of(WindowRetryShare) >= 0.5
+            && self.window_holds_backlog()
+        {
+            let waiting = self.percent(WindowRetryShare);
+            let why = format!(
+                "Retry delays set the pace: {waiting} of the unsettled messages were waiting one \
+                 out, and {busy}"
+            );
+            (Limit::Retries, why)
         } else if self.is_saturated() {
             let why = format!(
                 "Messages waited though the window had room and {busy}: fetching set the pace"
@@ -200,6 +210,13 @@ impl Evidence<'_> {
     fn is_saturated(&self) -> bool {
         let load = &self.0.scenario.load;
         load.is_fixed_batch() || load.rate == Rate::Max || self.0.backlog_grows()
+    }
+
+    /// Whether most of the backlog had been delivered, and so did not wait to be fetched.
+    fn window_holds_backlog(&self) -> bool {
+        let points = self.0.runs.iter().flat_map(|run| &run.timeline);
+        points.map(|point| point.num_ack_pending as f64 - point.num_pending as f64).sum::<f64>()
+            > 0.0
     }
 
     fn window_use(&self) -> String {

@@ -21,6 +21,9 @@ pub struct Run {
     pub metrics: Metrics,
     /// The metrics whose true value may be higher, because the run ended first.
     pub lower_bounds: BTreeSet<Metric>,
+    /// What counts would end at, once the unfinished messages had met their fates.
+    #[serde(default, skip_serializing_if = "Metrics::is_empty")]
+    pub projected: Metrics,
     /// Its distributions. One with no values is absent.
     pub histograms: BTreeMap<Measure, Distribution>,
     /// The whole run, warm-up and drain included, in at most 200 points.

@@ -88,7 +88,10 @@ fn unfinished_messages_make_only_the_percentiles_that_they_could_raise_lower_bou
         &run,
         &[(Unfinished, 5.0), (Lost, 0.0), (LatencyP90, 10.0), (LatencyP99, 15_000.0)],
     );
-    assert_eq!(Vec::from_iter(run.lower_bounds.clone()), [LatencyP99, LatencyP999, LatencyMax]);
+    assert_eq!(
+        Vec::from_iter(run.lower_bounds.clone()),
+        [Deliveries, HandlerRuns, LatencyP99, LatencyP999, LatencyMax]
+    );
 
     let result = CaseResult::new(&case, ServerFacts::default(), vec![run]);
     assert_eq!(

@@ -87,7 +87,7 @@ pub(super) fn shortfalls(
     invalid.into_iter().chain(unmet).chain(lasting.into_iter().flatten()).collect()
 }
 
-fn unmet(Checked { bound, worst, lower_bound, met }: Checked) -> Option<Shortfall> {
+fn unmet(Checked { bound, worst, lower_bound, met, .. }: Checked) -> Option<Shortfall> {
     let (found, miss) = match worst.filter(|_| met.is_some()) {
         _ if met == Some(true) => return None,
         None => ("not measured".into(), 10.0),

@@ -272,3 +272,50 @@ proptest! {
         prop_assert!(case.valid);
     }
 }
+
+#[test]
+fn a_run_that_ends_before_its_retries_projects_what_a_full_drain_counts() {
+    for (workers, failures) in [
+        ("retry_delays = ['2m']", "transient = '30%'"),
+        ("retry_delays = ['1m'], max_attempts = 2", "transient = '20%', poison = '5%'"),
+        ("retry_delays = ['2m'], dead_letters = 'none'", "transient = '30%', permanent = '2%'"),
+    ] {
+        let [short, full] = ["10s", "1h"].map(|drain| {
+            predict(&format!(
+                "repeats = 1
+                 load = {{ rate = 100, duration = '10s', drain = '{drain}' }}
+                 consumer = {{ max_deliver = 3, max_ack_pending = 100000 }}
+                 workers = {{ {workers} }}
+                 failures = {{ {failures} }}
+                 expect.redelivery_overhead = '< 5%'"
+            ))
+        });
+        assert!(of(&short, Unfinished) > 100.0 && full.runs[0].projected.is_empty());
+        for metric in [RedeliveryOverhead, Deliveries, DeadLettered, GoodDeadLetters, Lost] {
+            let projected = short.runs[0].projected.get(&metric).copied();
+            assert_near(projected.unwrap_or(of(&short, metric)), of(&full, metric), 1e-9);
+            assert_eq!(
+                short.lower_bounds.contains(&metric),
+                of(&short, metric) < of(&full, metric)
+            );
+        }
+        let checked = short.expectations[0];
+        assert_eq!((of(&short, RedeliveryOverhead), checked.met), (0.0, Some(false)));
+        assert!(checked.projected);
+        assert!(short.why.starts_with("Retry delays set the pace"), "{}", short.why);
+    }
+}
+
+#[test]
+fn endless_retries_meet_no_bound_on_redeliveries_and_park_nothing() {
+    let case = predict(
+        "repeats = 1
+         load = { rate = 100, duration = '5s', drain = '5s' }
+         workers.client = 'buffered'
+         failures.poison = '2%'
+         expect = { redelivery_overhead = '< 90%', good_dead_letters = '<= 0' }",
+    );
+    assert!(of(&case, RedeliveryOverhead) < 0.9);
+    let met = |metric| case.expectations.iter().find(|c| c.bound.metric == metric).unwrap().met;
+    assert_eq!([RedeliveryOverhead, GoodDeadLetters].map(met), [Some(false), Some(true)]);
+}

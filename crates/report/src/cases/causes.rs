@@ -38,7 +38,7 @@ pub(crate) fn causes(cases: &[CaseResult]) -> Option<Figure> {
                 }
             }
             text x=(percent(overhead(case) / most)) dx="5" y=(row * ROW + 27) {
-                (crate::Cell::value(RedeliveryOverhead, case.metric(RedeliveryOverhead), false).text)
+                (crate::Cell::metric(case, RedeliveryOverhead).text)
             }
         }
     };

@@ -151,8 +151,18 @@ fn missed(case: &CaseResult, checked: &Checked) -> Option<Note> {
         None if case.baseline => return None,
         None => ("Unknown", Tone::Unsure, format!("{bound} could not be checked in every run.")),
         Some(false) => {
-            let text =
-                format!("{} was {worst}{when}, expected {}.", bound.metric, bound.condition());
+            let (metric, expected) = (bound.metric, bound.condition());
+            let text = if checked.projected {
+                format!(
+                    "{metric} would reach {worst}{when} once the unfinished messages end, expected {expected}."
+                )
+            } else if checked.worst.is_some_and(|worst| bound.admits(worst, false)) {
+                format!(
+                    "{metric} was {worst}{when}, expected {expected}. The run ended too soon to tell."
+                )
+            } else {
+                format!("{metric} was {worst}{when}, expected {expected}.")
+            };
             match case {
                 CaseResult { baseline: true, .. } => ("Would fail", Tone::Plain, text),
                 CaseResult { valid: false, .. } => ("Missed", Tone::Unsure, text),
