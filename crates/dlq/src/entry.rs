@@ -68,6 +68,10 @@ pub enum Reason {
     Permanent,
     /// It came back so often with no verdict that it is taken to crash workers.
     CrashLimit,
+    /// A shutdown cut its last attempt short.
+    Interrupted,
+    /// The worker's client cannot receive it.
+    Undeliverable,
     /// The server used up the consumer's MaxDeliver.
     MaxDeliveries,
     /// A worker sent Term.
@@ -81,10 +85,12 @@ pub enum Reason {
 }
 
 impl Reason {
-    const KNOWN: [Self; 7] = [
+    pub(crate) const KNOWN: [Self; 9] = [
         Self::Exhausted,
         Self::Permanent,
         Self::CrashLimit,
+        Self::Interrupted,
+        Self::Undeliverable,
         Self::MaxDeliveries,
         Self::Terminated,
         Self::Deleted,
@@ -97,6 +103,8 @@ impl Reason {
             Self::Exhausted => "exhausted",
             Self::Permanent => "permanent",
             Self::CrashLimit => "crash-limit",
+            Self::Interrupted => "interrupted",
+            Self::Undeliverable => "undeliverable",
             Self::MaxDeliveries => "max-deliveries",
             Self::Terminated => "terminated",
             Self::Deleted => "deleted",

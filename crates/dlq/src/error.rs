@@ -19,6 +19,16 @@ pub enum Error {
     /// A replay would deliver messages again to these consumers, which did not give them up.
     #[error("other consumers would receive these messages again: {}", .0.join(", "))]
     OtherConsumers(Vec<String>),
+    /// A filter has a value that looks mistyped.
+    #[error("no dead letter has the {field} `{value}`; {hint}")]
+    UnknownValue {
+        /// What it filters by, such as `reason`.
+        field: &'static str,
+        /// The value as it was given.
+        value: String,
+        /// What may have been meant.
+        hint: String,
+    },
     /// A request was refused, or got no answer.
     #[error(transparent)]
     Api(#[from] ApiError),

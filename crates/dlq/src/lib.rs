@@ -23,6 +23,7 @@
 
 mod api;
 mod audit;
+mod check;
 mod clearing;
 mod drain;
 mod entry;

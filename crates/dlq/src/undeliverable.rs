@@ -64,7 +64,7 @@ impl DeadLetters {
         let letter = Letter {
             headers,
             error: Some("its subject or a header is malformed, and ends the connection".into()),
-            ..Letter::new(subject, payload, origin, Reason::from("undeliverable"))
+            ..Letter::new(subject, payload, origin, Reason::Undeliverable)
         };
         let is_new = !self.park(letter).await?.already_there;
         let acked = self.0.ack_original(&AckPrefix::default(), consumer, sequence).await;

@@ -190,7 +190,7 @@ impl Job {
                 ParkReason::Exhausted => Reason::Exhausted,
                 ParkReason::Permanent => Reason::Permanent,
                 ParkReason::CrashLimit => Reason::CrashLimit,
-                ParkReason::Interrupted => Reason::from("interrupted"),
+                ParkReason::Interrupted => Reason::Interrupted,
             },
             error: self.error().map(str::to_owned),
             key: self.key().map(str::to_owned),

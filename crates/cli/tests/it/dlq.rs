@@ -149,6 +149,46 @@ async fn mistakes_are_named() {
 }
 
 #[tokio::test]
+async fn a_mistyped_filter_is_refused_before_anything_is_written() {
+    let (server, js) = with_parked(2).await;
+    park(&js, [Letter { reason: Reason::Other("Fraud".into()), ..letter(3) }]).await;
+    consumer(&js, "billing").await;
+    for command in ["list ORDERS --json", "replay ORDERS", "purge ORDERS --yes"] {
+        for (filter, hint) in [
+            ("--reason exausted", "did you mean `exhausted`?"),
+            ("--reason fraud", "did you mean `Fraud`?"),
+            ("--reason zzz", "known ones include Fraud, crash-limit"),
+            ("--reason exhausted --consumer shiping", "did you mean `shipping`?"),
+            ("--consumer biling", "did you mean `billing`?"),
+            ("--subject orders.nwe", "did you mean `orders.new`?"),
+            ("--since 1h --until 2h", "--since takes the earlier"),
+        ] {
+            let ran = dlq(&server, &format!("{command} {filter}")).exits(2);
+            assert_eq!(ran.says(hint).stdout, "");
+        }
+    }
+    for filter in ["--key k9", "--error Declined"] {
+        dlq(&server, &format!("list ORDERS {filter}")).exits(0).says("No dead letters match");
+        dlq(&server, &format!("replay ORDERS {filter}")).exits(2).says("no dead letter has");
+        dlq(&server, &format!("purge ORDERS -y {filter}")).exits(2).says("no dead letter has");
+    }
+    assert_eq!(api(&js, "STREAM.NAMES", json!({})).await["total"], 2, "no audit stream");
+
+    // Real values that match nothing, alone or together, are no mistake.
+    for filter in [
+        "--reason Interrupted",
+        "--reason undeliverable",
+        "--consumer billing",
+        "--reason Fraud --key k1",
+        "--consumer shipping --until 1h",
+    ] {
+        dlq(&server, &format!("purge ORDERS --yes {filter}")).exits(0).says("0 of 3");
+    }
+    dlq(&server, "purge ORDERS --yes --subject orders.>").exits(0).says("3 of 3");
+    dlq(&server, "purge ORDERS --yes --subject orders.>").exits(0).says("0 of 0");
+}
+
+#[tokio::test]
 async fn list_filters_and_groups() {
     let (server, js) = with_parked(4).await;
     for (filter, ids) in [
@@ -192,12 +232,15 @@ async fn nothing_in_an_entry_can_drive_the_terminal() {
 
     let printing =
         ["list ORDERS", "list ORDERS --group-by error", "show ORDERS 1", "show ORDERS 2"];
-    for arguments in printing.into_iter().chain(["purge ORDERS -y --limit 1 --key", "audit ORDERS"])
-    {
+    let purge = "purge ORDERS -y --limit 1 --key";
+    let (mistyped, others) = ("list ORDERS --reason a", [purge, "audit ORDERS"]);
+    park(&js, (3..=4).map(|n| Letter { key: Some(format!("{HOSTILE}!")), ..letter(n) })).await;
+    for arguments in printing.into_iter().chain([mistyped]).chain(others) {
         for json in [None, Some("--json")] {
             let key = arguments.ends_with("--key").then_some(format!("{HOSTILE}!"));
             let mut command = ackwise(&format!("dlq {arguments}"));
-            let ran = command.args(key).args(json).env("NATS_URL", server.url()).exits(0);
+            let code = if arguments == mistyped { 2 } else { 0 };
+            let ran = command.args(key).args(json).env("NATS_URL", server.url()).exits(code);
             let is_hazard = |c: char| c != '\n' && (c.is_control() || c == '\u{202e}');
             assert!(!ran.stdout.contains(is_hazard) && !ran.stderr.contains(is_hazard), "{ran:?}");
             assert!(!ran.holds("\nForged"));

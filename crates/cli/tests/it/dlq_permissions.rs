@@ -38,8 +38,9 @@ async fn a_reader_can_look_and_only_a_replayer_can_change() {
     {
         assert_eq!(dlq_as("READ", &server, arguments).exits(0).stderr, "");
     }
+    dlq_as("READ", &server, "list ORDERS --consumer shiping").exits(2).says("`shipping`");
     for arguments in ["replay ORDERS --all", "purge ORDERS --all --yes", "serve ORDERS shipping"] {
-        dlq_as("READ", &server, arguments).exits(3).says("lacks a permission").says("ORDERS");
+        dlq_as("READ", &server, arguments).exits(3).says("lacks a permission").says("$JS.API.");
     }
     assert_eq!((count(&js, "ORDERS").await, count(&js, DLQ).await), (2, stored));
 

@@ -47,7 +47,7 @@ pub(super) type Progress<'a> = &'a mut dyn FnMut(&Report) -> ControlFlow<()>;
 impl Drain {
     /// Refuses to take "nothing chosen" for "everything".
     pub(super) fn filter(&self) -> Result<Filter, Failure> {
-        let filter = Filter { ids: self.ids.iter().copied().collect(), ..self.select.filter() };
+        let filter = Filter { ids: self.ids.iter().copied().collect(), ..self.select.filter()? };
         if filter == Filter::default() && !self.all {
             return Err(Failure::bad_input(anyhow::anyhow!(
                 "give ids, a filter such as --reason, or --all"

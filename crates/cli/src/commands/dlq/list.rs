@@ -6,7 +6,7 @@ use super::{failure, with_dead_letters};
 use crate::connect::ConnectArgs;
 use crate::exit::{Exit, Outcome};
 use crate::output;
-use ackwise_dlq::{DeadLetters, Entry, Error, Payloads};
+use ackwise_dlq::{DeadLetters, Entry, Error, Filter, Payloads};
 use ackwise_text::printable;
 use anyhow::anyhow;
 use futures_util::StreamExt;
@@ -69,7 +69,7 @@ async fn list(args: &Args, dead_letters: DeadLetters) -> Outcome {
     let mut listing = Listing::new(args.json, &heading);
     let mut groups = HashMap::new();
     let (mut unreadable, mut first_problem) = (0, None);
-    let filter = args.select.filter();
+    let filter = args.select.filter()?;
     let mut entries = dead_letters.entries(Payloads::Skip);
     while let Some(entry) = entries.next().await {
         match (entry, args.group_by) {
@@ -95,6 +95,11 @@ async fn list(args: &Args, dead_letters: DeadLetters) -> Outcome {
         let Group { value, count, oldest, newest } = group;
         let value = cell(value.as_deref().unwrap_or("(all other values)"), 120);
         let _ = listing.add(group, || format!("{count:>9}  {oldest:.0}  {newest:.0}  {value}"))?;
+    }
+    if listing.count == 0 && unreadable == 0 {
+        // "None" is a fair answer to a search for a key or a text.
+        let names = Filter { key: None, error: None, ..filter };
+        dead_letters.check(&names).await.map_err(failure)?;
     }
     if listing.count == 0 && !args.json {
         output::note("No dead letters match.");

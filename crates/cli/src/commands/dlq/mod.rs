@@ -80,9 +80,10 @@ fn failure(error: Error) -> Failure {
         Error::OtherConsumers(_) => Failure::bad_input(anyhow!(
             "{text}\nReplay --to a subject that they do not read, or pass --allow-other-consumers."
         )),
-        Error::InvalidName(_) | Error::NoStream(_) | Error::Unsafe(_) => {
-            Failure::bad_input(anyhow!(text))
-        }
+        Error::InvalidName(_)
+        | Error::NoStream(_)
+        | Error::Unsafe(_)
+        | Error::UnknownValue { .. } => Failure::bad_input(anyhow!(text)),
         _ => anyhow!(text).into(),
     }
 }

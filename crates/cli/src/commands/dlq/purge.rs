@@ -23,6 +23,7 @@ pub(super) struct Args {
 pub(super) async fn run(Args { yes, drain }: Args) -> Outcome {
     let filter = drain.filter()?;
     with_dead_letters(&drain.connect, &drain.stream, async |dead_letters, connection| {
+        dead_letters.check(&filter).await.map_err(failure)?;
         let mut job = drain.job(filter, connection);
         if !yes && !job.dry_run {
             let counting = Job { dry_run: true, ..job.clone() };

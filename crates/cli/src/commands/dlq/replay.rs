@@ -1,7 +1,7 @@
 //! `ackwise dlq replay`.
 
 use super::drain::{Drain, watched};
-use super::with_dead_letters;
+use super::{failure, with_dead_letters};
 use crate::exit::Outcome;
 use ackwise_dlq::Replay;
 
@@ -27,6 +27,7 @@ pub(super) async fn run(args: Args) -> Outcome {
     let replay = Replay { to, allow_other_consumers, max_replays };
     let filter = drain.filter()?;
     with_dead_letters(&drain.connect, &drain.stream, async |dead_letters, connection| {
+        dead_letters.check(&filter).await.map_err(failure)?;
         let job = drain.job(filter, connection);
         let report =
             watched(async |progress| dead_letters.replay(&job, &replay, progress).await).await?;

@@ -1,6 +1,8 @@
 //! The filter options of `list`, `replay` and `purge`.
 
+use crate::exit::Failure;
 use ackwise_dlq::{Filter, Reason, Via};
+use anyhow::anyhow;
 use async_nats::Subject;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
@@ -36,8 +38,13 @@ pub(super) struct Select {
 }
 
 impl Select {
-    pub(super) fn filter(&self) -> Filter {
-        Filter {
+    pub(super) fn filter(&self) -> Result<Filter, Failure> {
+        if let Some((since, until)) = self.since.zip(self.until).filter(|(from, to)| from >= to) {
+            return Err(Failure::bad_input(anyhow!(
+                "no time is both since {since:.0} and until {until:.0}; --since takes the earlier one"
+            )));
+        }
+        Ok(Filter {
             consumer: self.consumer.clone(),
             subject: self.subject.clone(),
             reason: self.reason.clone(),
@@ -47,7 +54,7 @@ impl Select {
             since: self.since,
             until: self.until,
             ..Filter::default()
-        }
+        })
     }
 }
 
