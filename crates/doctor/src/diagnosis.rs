@@ -57,7 +57,7 @@ pub struct Diagnosed {
 pub enum Verdict {
     /// Warnings at most.
     Fine,
-    /// Telemetry is missing.
+    /// Telemetry is missing, or there is work and no ack has been seen yet.
     CouldNotTell,
     /// An error-level finding, or a failed check of recovery.
     Failed,
@@ -168,10 +168,12 @@ impl Diagnosed {
         self.findings.iter().find(|finding| finding.code == code)
     }
 
-    fn verdict(&self) -> Verdict {
+    pub(crate) fn verdict(&self) -> Verdict {
         let own = if self.severity() == Some(Severity::Error) {
             Verdict::Failed
-        } else if self.findings.iter().any(Finding::is_missing_data) {
+        } else if self.findings.iter().any(Finding::is_missing_data)
+            || self.finding(Code::NoAckYet).is_some()
+        {
             Verdict::CouldNotTell
         } else {
             Verdict::Fine
@@ -194,6 +196,10 @@ fn summary(case: &Case, empty_in_seconds: Option<f64>) -> String {
     let change = flow.backlog_change.abs();
     let pace = flow.seconds.map_or_else(|| count(change as u64), |time| rate(change / time));
     match case.trend() {
+        Trend::Stalled if !case.is_silent() => format!(
+            "The backlog is {size}, with no ack for {} and a window full of retries that fail.",
+            roughly(case.since_ack())
+        ),
         Trend::Stalled => {
             format!("The backlog is {size}, with no ack for {}.", roughly(case.silence()))
         }
@@ -202,12 +208,9 @@ fn summary(case: &Case, empty_in_seconds: Option<f64>) -> String {
             let end = empty_in_seconds.map(|time| format!(": empty in {}", roughly_seconds(time)));
             format!("The backlog is {size} and shrinks by {pace}{}.", end.unwrap_or_default())
         }
+        Trend::Undecided => format!("The backlog is {size}, and no ack came during this look."),
+        Trend::InFlight => format!("Nothing waits for delivery; {size} await an ack."),
         _ if backlog == 0 => "There is no backlog.".into(),
-        _ if case.acked_in_interval() => format!("The backlog stays near {size}."),
-        _ if case.is_silent() => format!("Nothing waits for delivery; {size} await an ack."),
-        _ => format!(
-            "The backlog is {size}. No ack came, but that means stalled only after {}.",
-            roughly(case.patience())
-        ),
+        _ => format!("The backlog stays near {size}."),
     }
 }

@@ -57,6 +57,8 @@ pub enum Code {
     TooFewWorkers,
     /// Delivered messages get no ack.
     NoAcks,
+    /// There is work, and the look was too short to tell slow jobs from a stall.
+    NoAckYet,
     /// Delivered messages pile up, with room left in the window.
     UnackedGrowing,
     /// A backlog neither grows nor shrinks.

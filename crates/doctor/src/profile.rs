@@ -3,7 +3,7 @@
 use crate::case::Case;
 use crate::evidence::Streams;
 use crate::live::api;
-use crate::{Error, Evidence, Flow, Known};
+use crate::{Error, Evidence, Failures, Flow, Known};
 use ackwise_delivery::ConsumerSettings;
 use ackwise_snapshot::{Consumer, ConsumerConfig, StreamConfig};
 use async_nats::jetstream::Context;
@@ -32,6 +32,8 @@ pub struct Profile {
     pub stream: Option<StreamConfig>,
     /// What moved between two snapshots.
     pub flow: Option<Flow>,
+    /// What its repeats say about how often work fails.
+    pub failures: Failures,
     /// Messages never delivered yet.
     pub pending: Option<u64>,
     /// Open pull requests, a hint at the number of workers.
@@ -78,6 +80,7 @@ impl Profile {
             config: whole.config,
             stream: case.stream_config().cloned(),
             flow: case.flow,
+            failures: Failures::of(&case),
             pending: case.backlog().and(case.now.counters.num_pending),
             open_pulls: case.snapshots().filter_map(|view| view.counters.num_waiting).max(),
             time_unacked: settle_rate

@@ -98,6 +98,8 @@ impl Recovery {
             _ if now.finding(Code::BacklogDiscarded).is_some() => Some(false),
             Trend::Draining => Some(true),
             Trend::Stalled => Some(false),
+            Trend::Undecided => now.finding(Code::NoAckYet).is_none().then_some(false),
+            Trend::InFlight => Some(true),
             _ if queue == Some(0) => Some(true),
             Trend::Growing => Some(false),
             // A queue that the workers clear within a second is no backlog.
@@ -129,6 +131,7 @@ impl Recovery {
                 .filter(|code| {
                     can_tell
                         && now.trend != Trend::Unknown
+                        && now.finding(Code::NoAckYet).is_none()
                         && is_open(then, *code)
                         && !is_open(now, *code)
                 })

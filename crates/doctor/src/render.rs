@@ -1,7 +1,7 @@
 //! A diagnosis as a page for a terminal.
 
 use crate::words::{count, rate, roughly_seconds};
-use crate::{Diagnosed, Diagnosis, Finding, Reading, Recovery, Severity};
+use crate::{Diagnosed, Diagnosis, Finding, Reading, Recovery, Severity, Verdict};
 use ackwise_text::printable;
 use std::fmt::{self, Formatter};
 
@@ -13,6 +13,7 @@ impl fmt::Display for Diagnosis {
         let is_brief = |one: &&Diagnosed| {
             self.consumers.len() > 1
                 && one.severity() <= Some(Severity::Note)
+                && one.verdict() == Verdict::Fine
                 && one.recovery.is_none()
         };
         let (brief, full): (Vec<_>, Vec<_>) = self.consumers.iter().partition(is_brief);

@@ -6,19 +6,26 @@ use ackwise_snapshot::Consumer;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
+/// So many messages in flight with no ack among them need an explanation.
+const MANY: u64 = 10;
+
 /// Where a backlog is going.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Trend {
     /// It shrinks.
     Draining,
     /// It changes no more than chance would make it.
     Steady,
+    /// No ack came, but nothing waits for delivery and nothing suggests that the jobs are stuck.
+    InFlight,
     /// There are no two snapshots to compare.
     Unknown,
+    /// There is work and no ack came, for too short a time to call it a stall.
+    Undecided,
     /// It grows.
     Growing,
-    /// There has been work and no ack for a whole deadline.
+    /// There has been work and no ack for a whole deadline, or the window is full of failing retries.
     Stalled,
 }
 
@@ -125,6 +132,45 @@ impl Case<'_> {
             && self.flow.is_none_or(|flow| flow.redeliveries.unwrap_or_default() == 0)
     }
 
+    /// Messages wait behind a full window, in which retries fail again and nothing else happens.
+    /// That is a stall however recent the last ack.
+    pub(crate) fn is_jammed(&self) -> bool {
+        let Some(flow) = self.flow else { return false };
+        // Each message's last repeat may still be running; any before it has failed.
+        let superseded = flow.redeliveries.unwrap_or_default().saturating_sub(self.unacked());
+        let failed = superseded.max(self.sample.map_or(0, |sample| sample.repeats_failed));
+        self.pending() > 0
+            && self.is_window_full()
+            && !self.acked_in_interval()
+            && flow.redeliveries == flow.deliveries
+            && failed >= (self.unacked() / 2).max(3)
+    }
+
+    fn is_stalled(&self) -> bool {
+        self.is_silent() && !self.is_only_waiting() || self.is_jammed()
+    }
+
+    /// All the work has been delivered, and it is no surprise that none of it ended just now.
+    fn is_in_flight(&self) -> bool {
+        let (Some(before), Some(flow)) = (self.before, self.flow) else { return false };
+        let is_failing = flow.redeliveries > Some(0) || self.sample.is_some_and(|it| it.naks() > 0);
+        let is_explained = self.unacked() < MANY
+            || self.backlog_of(before) == Some(0)
+            || self.known.handler_time.is_some_and(|job| self.silence() / 2 < job)
+            // These have outlasted the deadline and not come back, so a worker is tending them.
+            || self.is_silent() && !self.is_window_full();
+        self.pending() == 0 && !is_failing && is_explained
+    }
+
+    /// There is work and no ack came, which proves neither a stall nor health.
+    pub(crate) fn is_undecided(&self) -> bool {
+        self.flow.is_some()
+            && self.backlog() > Some(0)
+            && !self.acked_in_interval()
+            && !self.is_stalled()
+            && !self.is_in_flight()
+    }
+
     pub(crate) fn trend(&self) -> Trend {
         let (Some(flow), Some(before), Some(backlog)) = (self.flow, self.before, self.backlog())
         else {
@@ -133,13 +179,19 @@ impl Case<'_> {
         let change = flow.backlog_change;
         let is_clear = change.abs() > flow.noise(backlog.max(self.backlog_of(before).unwrap_or(0)));
         let had_queue = before.counters.num_pending > Some(0);
-        if self.is_silent() && !self.is_only_waiting() {
+        // Between two acks of slow jobs, any arrival would pass for growth.
+        let only_rose = had_queue && flow.settled == Some(0) && self.acked_in_interval();
+        if self.is_stalled() {
             Trend::Stalled
-        } else if change > 0.0 && (is_clear || had_queue && flow.settled == Some(0)) {
+        } else if change > 0.0 && (is_clear || only_rose) {
             Trend::Growing
         } else if change < 0.0 && backlog > 0 && (is_clear || had_queue && flow.arrived == Some(0))
         {
             Trend::Draining
+        } else if self.is_undecided() {
+            Trend::Undecided
+        } else if backlog > 0 && !self.acked_in_interval() {
+            Trend::InFlight
         } else {
             Trend::Steady
         }

@@ -16,7 +16,8 @@ use tokio::time::timeout;
 /// Say whether a consumer is draining, steady, growing or stalled, why, and what to do
 ///
 /// It only reads. Name a consumer, a stream for all of its consumers, or nothing for the whole
-/// account. Exits 1 on an error-level finding, and 3 when telemetry is missing.
+/// account. Exits 1 on an error-level finding, and 3 when telemetry is missing or the look was too
+/// short to see an ack.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ackwise doctor ORDERS shipping --out incident\n  \
                         ackwise doctor --since incident\n  \

@@ -65,6 +65,57 @@ async fn an_incident_is_kept_replayed_and_seen_to_end() {
     doctor("--since incident").exits(3).says("no-data");
 }
 
+/// An evidence folder: every tenth message is poison, 64 of them fill the window, and the last ack
+/// is far less than a deadline old.
+pub(crate) fn poison_wedge() -> TempDir {
+    let time = |second: u32| format!("2030-01-01T00:00:{second}Z");
+    let info = |second, repeats: u32| {
+        json!({ "streams": [], "consumers": [{
+            "stream_name": "ORDERS", "name": "shipping", "ts": time(second),
+            "config": {
+                "deliver_policy": "all", "ack_policy": "explicit", "ack_wait": 30 * SECOND,
+                "max_deliver": -1, "max_ack_pending": 64,
+            },
+            "delivered": { "consumer_seq": 640 + repeats, "stream_seq": 640, "last_active": time(second - 1) },
+            "ack_floor": { "consumer_seq": 0, "stream_seq": 0, "last_active": time(13) },
+            "num_pending": 360, "num_ack_pending": 64, "num_redelivered": repeats, "num_waiting": 2,
+        }]})
+    };
+    let sample = ackwise_doctor::Sample {
+        seconds: 5.0,
+        delayed_naks: 64,
+        delay_seconds: 640.0,
+        repeats: 64,
+        repeats_failed: 64,
+        earlier_answered: 64,
+        highest_attempt: 2,
+        failing: vec![1, 11, 21],
+        ..Default::default()
+    };
+    let survey = json!({ "lists_captures": true, "stranded": {}, "sample": sample, "gaps": [] });
+    let folder = TempDir::new().unwrap();
+    for (name, content) in [
+        ("before.json", info(20, 0)),
+        ("after.json", info(25, 64)),
+        ("survey.json", json!({ "format": 1, "survey": survey })),
+    ] {
+        std::fs::write(folder.path().join(name), content.to_string()).unwrap();
+    }
+    folder
+}
+
+#[test]
+fn a_fresh_wedge_is_stalled_with_a_sample_and_undecided_without() {
+    let folder = poison_wedge();
+    let doctor = |from: &str, code| {
+        ackwise(&format!("doctor --from {from}")).current_dir(&folder).exits(code)
+    };
+    doctor(".", 1).says("STALLED").says("error: window-full").says("(poison)");
+    doctor("before.json after.json", 3)
+        .says("UNDECIDED")
+        .says("ackwise doctor ORDERS shipping --sample --interval=35s");
+}
+
 #[test]
 fn saved_output_is_read_from_a_pipe_and_bad_input_is_refused() {
     let info = r#"{"num_pending": 18240, "num_ack_pending": 64, "max_ack_pending": 64}"#;
@@ -200,7 +251,10 @@ async fn every_command_that_it_prints_runs() {
                 "ackwise doctor ORDERS" => {
                     let start = line.split_once("--interval=").unwrap().0;
                     let sampled = answer(&mut shell(&format!("{start}--interval=10ms --json")));
-                    assert!(sampled["consumers"][0]["sample"].is_object());
+                    assert_eq!(
+                        sampled["consumers"][0]["sample"].is_object(),
+                        line.contains("--sample")
+                    );
                 }
                 _ => drop(shell(line).exits(0)),
             }

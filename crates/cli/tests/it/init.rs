@@ -1,4 +1,4 @@
-use crate::doctor::add_consumer;
+use crate::doctor::{add_consumer, poison_wedge};
 use crate::support::{Launch, ackwise, orders, until};
 use ackwise_experiment::scenario::{
     Client, Payload, Plan, Rate, Retention, Scenario, Size, Source,
@@ -67,6 +67,18 @@ fn two_saved_snapshots_give_rate_and_failures_and_the_rest_is_marked() {
         [("rate", false), ("transient", false), ("time", false), ("payload", true), ("count", true)]
     {
         assert_eq!(line(&text, key).contains("GUESS"), is_guess, "{text}");
+    }
+}
+
+#[test]
+fn the_repeats_of_a_wedge_are_not_taken_for_its_traffic() {
+    let folder = poison_wedge();
+    for (from, poison, why) in [(".", 0.1, "poison"), ("before.json after.json", 0.0, "no ack")] {
+        let mut init = ackwise(&format!("init --client buffered --from {from}"));
+        let text = init.current_dir(&folder).exits(0).stdout;
+        let failures = scenario(&text).failures;
+        assert_eq!((failures.transient.0, failures.poison.0), (0.01, poison), "{text}");
+        assert!(line(&text, "transient").contains(why) && !text.contains("observed"), "{text}");
     }
 }
 

@@ -2,9 +2,10 @@
 
 mod backlog;
 mod data;
-mod redelivery;
+pub(crate) mod redelivery;
 mod settings;
 pub(crate) mod storage;
+mod undecided;
 mod window;
 
 use crate::case::Case;
@@ -51,6 +52,9 @@ pub(crate) fn findings(case: &Case) -> Vec<Finding> {
     let rules = [data::missing as Rule].into_iter().chain(on_counters).chain(ON_SETTINGS);
     let mut findings: Vec<_> =
         rules.chain([data::partial as Rule]).filter_map(|rule| rule(case)).collect();
+    if !findings.iter().any(undecided::explains_silence) {
+        findings.splice(..0, undecided::no_ack_yet(case));
+    }
     findings.sort_by_key(|finding| Reverse(finding.severity));
     findings
 }

@@ -6,7 +6,7 @@ use crate::flow::MENTIONED_REDELIVERY;
 use crate::words::{count, counted, percent};
 use crate::{Cause, Code, Finding, Sample, Severity};
 
-pub(super) fn growing(case: &Case) -> Option<Finding> {
+pub(crate) fn growing(case: &Case) -> Option<Finding> {
     let flow = case.flow?;
     let gauge_before = case.before?.counters.num_redelivered.unwrap_or(case.redelivered());
     let gauge_rise = case.redelivered().saturating_sub(gauge_before) as f64;

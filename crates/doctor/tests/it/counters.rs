@@ -65,9 +65,9 @@ fn stalled_needs_work_and_no_ack_for_a_whole_deadline() {
         let one = diagnosis(&snapshots, known).consumers.remove(0);
         (one.trend, one.finding(Code::NobodyPulling).is_some())
     };
-    assert_eq!(trend(29, None), (Trend::Steady, false));
+    assert_eq!(trend(29, None), (Trend::Undecided, false));
     assert_eq!(trend(30, None), (Trend::Stalled, true));
-    assert_eq!(trend(40, Some(45)), (Trend::Steady, false));
+    assert_eq!(trend(40, Some(45)), (Trend::Undecided, false));
     assert_eq!(trend(100, Some(45)), (Trend::Stalled, true));
 }
 
@@ -85,14 +85,14 @@ fn a_recent_last_active_may_be_a_heartbeat() {
         (vec![look(0, -8, 900), look(5, 2, 900)], Trend::Stalled, Severity::Error),
         (vec![look(0, -8, 900), look(5, 2, 1900)], Trend::Stalled, Severity::Error),
         // No heartbeat happened to fall between the two.
-        (vec![look(0, -2, 900), look(5, -2, 900)], Trend::Steady, Severity::Warning),
+        (vec![look(0, -2, 900), look(5, -2, 900)], Trend::Undecided, Severity::Warning),
         (vec![look(0, -2, 900), look(5, -2, 1900)], Trend::Growing, Severity::Error),
         (vec![look(5, 2, 900)], Trend::Unknown, Severity::Warning),
-        (vec![look(0, -8, 0), look(5, 2, 0)], Trend::Steady, Severity::Note),
+        (vec![look(0, -8, 0), look(5, 2, 0)], Trend::Undecided, Severity::Note),
     ] {
         let one = diagnose(&snapshots);
-        let finding = &one.findings[0];
-        assert_eq!((one.trend, finding.code, finding.severity), (trend, Code::NoAcks, severity));
+        let finding = one.finding(Code::NoAcks).unwrap();
+        assert_eq!((one.trend, finding.severity), (trend, severity));
         assert!(finding.evidence.starts_with("No ack has come for 1h,"), "{finding:?}");
         assert!(finding.measure.is_some() && finding.commands[0].contains("--sample"));
         assert!(alarms(&one).iter().all(|code| *code == Code::NoAcks), "{one:#?}");
@@ -137,7 +137,7 @@ fn a_window_that_absent_workers_left_full_is_blamed_on_their_absence() {
 fn a_lone_retry_that_waits_out_its_delay_is_no_stall() {
     let state = json!({"num_ack_pending": 1, "delivered.last_active": at(-90), "ack_floor.last_active": at(-90)});
     let one = diagnose(&[info(0, state.clone()), info(5, state)]);
-    assert_eq!((one.trend, alarms(&one)), (Trend::Steady, vec![]));
+    assert_eq!((one.trend, alarms(&one)), (Trend::InFlight, vec![]));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 #![allow(missing_docs, clippy::unwrap_used)]
 
 mod counters;
+mod failures;
 mod frozen;
 mod properties;
 mod saved;
@@ -8,3 +9,4 @@ mod scene;
 mod settings;
 mod states;
 mod storage;
+mod unacked;

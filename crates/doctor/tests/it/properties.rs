@@ -56,6 +56,7 @@ proptest! {
         let one = &all.consumers[0];
         prop_assert!(!all.to_string().contains("NaN"));
         prop_assert!(one.trend != Trend::Stalled || all.verdict() == Verdict::Failed, "{all}");
+        prop_assert!(one.trend != Trend::Undecided || all.verdict() != Verdict::Fine, "{all}");
         for finding in &one.findings {
             prop_assert!(!finding.what_to_do.is_empty(), "{all}");
             prop_assert!(finding.severity == Severity::Note || !finding.will_not_help.is_empty(), "{all}");

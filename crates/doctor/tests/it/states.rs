@@ -58,7 +58,7 @@ async fn a_backlog_with_room_in_the_window() {
         scene.publish(5).await;
         scene.work(pool(1), endless).await;
         let one = scene.until(false, |one| one.snapshots[0].num_ack_pending > Some(0)).await;
-        assert_eq!((one.trend, alarms(&one)), (Trend::Steady, vec![Code::UnboundedRetries]));
+        assert_eq!((one.trend, alarms(&one)), (Trend::Undecided, vec![Code::UnboundedRetries]));
     };
     tokio::join!(nobody, too_few, long_job);
 }
@@ -82,6 +82,17 @@ async fn heartbeats_do_not_hide_wedged_handlers() {
     assert!(finding.commands[0].contains("--sample"));
     let one = scene.blames(Code::NoAcks, &[Cause::WedgedHandlers]).await;
     assert_eq!(one.trend, Trend::Stalled);
+}
+
+#[tokio::test]
+async fn poison_that_fills_the_window_is_a_stall_long_before_the_deadline() {
+    let mut scene = Scene::new(json!({"ack_wait": 600 * SECOND, "max_ack_pending": 8})).await;
+    scene.publish(200).await;
+    scene.work(plain(4, OnFailure::Delay), |job| fails_if(job.stream_sequence() % 10 == 1)).await;
+    for sample in [true, false] {
+        let one = scene.until(sample, |one| one.trend == Trend::Stalled).await;
+        assert_eq!(one.finding(Code::WindowFull).unwrap().severity, Severity::Error);
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! The text of a new scenario. Each value says whether it was read, observed, given or guessed.
 
-use ackwise_doctor::{Known, Profile};
+use ackwise_doctor::{Failures, Known, Profile};
 use ackwise_snapshot::duration;
 use ackwise_text::printable;
 use serde_json::json;
@@ -9,6 +9,8 @@ use std::time::Duration;
 
 /// The longest duration that a scenario takes.
 const WEEK: Duration = Duration::from_secs(7 * 86_400);
+/// The share of failures to start from, where none was measured.
+const USUAL: f64 = 0.01;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Client {
@@ -46,6 +48,12 @@ fn time(duration: Duration) -> String {
     format!("\"{}\"", duration::format(duration))
 }
 
+/// A rare failure keeps enough digits not to become none.
+fn percent(share: f64) -> String {
+    let scale = if share < 0.001 { 1e5 } else { 10.0 };
+    format!("\"{}%\"", (share * 100.0 * scale).round() / scale)
+}
+
 impl Draft<'_> {
     pub(super) fn write(&self) -> String {
         let title = self.profile.map_or("A work queue".into(), |profile| printable(&profile.title));
@@ -63,6 +71,7 @@ impl Draft<'_> {
         self.workers(&mut page);
         if self.client != Some(Client::External) {
             self.handler(&mut page);
+            self.failures(&mut page);
         }
         page.table("[expect]");
         page.key("latency_p99_ms", "\"< 5000\"", "GUESS: from publish to first success");
@@ -213,18 +222,37 @@ impl Draft<'_> {
             "{ p50 = \"20ms\", p99 = \"400ms\" }",
             "or { samples = \"timings.csv\" }",
         );
+    }
+
+    fn failures(&self, page: &mut Page) {
         page.table("[failures]");
-        let flow = self.profile.and_then(|profile| profile.flow);
-        match flow.and_then(|flow| Some((flow.redelivery_share()?, flow.exact))) {
-            Some((share, exact)) => {
-                let how = match exact {
-                    true => "observed: deliveries that were repeats, missed deadlines included",
-                    false => "GUESS: at least this many were repeats; a filter hides the rest",
-                };
-                page.key("transient", format_args!("\"{:.1}%\"", share * 100.0), how);
+        let is_exact = self.profile.and_then(|it| it.flow).is_some_and(|flow| flow.exact);
+        let failures = self.profile.map_or(Failures::Unseen, |profile| profile.failures);
+        let (transient, why) = match failures {
+            Failures::Repeats(share) if is_exact => {
+                (share, "observed: deliveries that were repeats, missed deadlines included")
             }
-            None => page.key("transient", "\"1%\"", "GUESS: attempts that fail this time"),
-        }
-        page.key("poison", "\"0%\"", "GUESS: messages that fail every time");
+            Failures::Repeats(share) => {
+                (share, "GUESS: at least this many were repeats; a filter hides the rest")
+            }
+            Failures::Poison(_) => (USUAL, "GUESS: the repeats that were seen came from poison"),
+            Failures::Wedged => (USUAL, "GUESS: no ack came, so its usual traffic was not seen"),
+            Failures::Incident => (USUAL, "GUESS: too much was repeated to be its usual traffic"),
+            Failures::Unseen => (USUAL, "GUESS: attempts that fail this time"),
+        };
+        page.key("transient", percent(transient), why);
+        let (poison, why) = match failures {
+            Failures::Poison(Some(share)) => {
+                (share, "GUESS: the sample heard about this share of messages fail every time")
+            }
+            Failures::Poison(None) => {
+                (USUAL, "GUESS: the sample heard some messages fail every time, share unknown")
+            }
+            Failures::Wedged | Failures::Incident => {
+                (0.0, "GUESS: messages that fail every time; `doctor --sample` looks for them")
+            }
+            _ => (0.0, "GUESS: messages that fail every time"),
+        };
+        page.key("poison", percent(poison), why);
     }
 }
