@@ -71,3 +71,34 @@ fn a_change_and_its_rollback_work_under_the_real_cli() {
     assert_eq!(pasted.settings(None).unwrap(), read().settings(None).unwrap());
     assert_eq!(pasted.consumers[0].config.as_ref().unwrap().filter_subjects, ["jobs.mail"]);
 }
+
+#[test]
+#[ignore = "needs the nats CLI and jq"]
+fn the_runbook_restores_its_saved_file_with_and_without_backoff() {
+    let page = std::fs::read_to_string("../../docs/runbook.md").unwrap();
+    let save = page.lines().find(|line| line.ends_with("> shipping-old.json")).unwrap();
+    let section = page.split_once("## 4. Roll back").unwrap().1;
+    let restore = section.split("```sh").nth(1).unwrap().split("```").next().unwrap();
+    let (server, folder) = (testing::server(), tempfile::tempdir().unwrap());
+    let run = |line: &str| shell(line, folder.path(), &server.url());
+    run("nats stream add ORDERS --subjects 'orders.>' --defaults");
+    run("nats consumer add ORDERS shipping --pull --defaults");
+    let read = || {
+        let info = run("nats consumer info ORDERS shipping --json");
+        Saved::parse(&info).unwrap().settings(None).unwrap()
+    };
+    let set = |new: &ConsumerSettings| {
+        let target = Target { stream: "ORDERS", consumer: "shipping", config: None };
+        Change::new(target, &read(), new).map(|change| run(&change.apply.command));
+    };
+    let (plain, stepped) = (settings(&[], None, Some(64)), settings(&[500, 900], Some(5), Some(9)));
+    let other = settings(&[700, 800], Some(4), Some(7));
+    for (old, new) in [(&stepped, &plain), (&stepped, &other), (&plain, &stepped)] {
+        set(old);
+        run(save);
+        set(new);
+        assert_eq!(&read(), new);
+        run(restore);
+        assert_eq!(&read(), old);
+    }
+}
