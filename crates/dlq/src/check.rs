@@ -113,13 +113,10 @@ impl<'a> Doubt<'a> {
     }
 
     fn into_error(self) -> Error {
-        let typed = self.typed.to_lowercase();
-        let likeness = |name: &String| strsim::jaro_winkler(&typed, &name.to_lowercase());
-        let scored = self.known.iter().map(|name| (likeness(name), name));
-        let nearest = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
+        let nearest = ackwise_text::nearest(self.typed, self.known.iter().map(String::as_str));
         let named: Vec<_> = self.known.iter().take(MOST_NAMED).map(String::as_str).collect();
         let hint = match nearest {
-            Some((_, name)) => format!("did you mean `{name}`?"),
+            Some(name) => format!("did you mean `{name}`?"),
             None if named.is_empty() => "check its spelling and letter case".into(),
             None => format!("known ones include {}", named.join(", ")),
         };

@@ -163,7 +163,7 @@ impl FromStr for Metric {
     fn from_str(name: &str) -> Result<Self, UnknownMetric> {
         Self::ALL.iter().copied().find(|metric| metric.name() == name).ok_or_else(|| {
             let names: Vec<&str> = Self::ALL.iter().map(|metric| metric.name()).collect();
-            UnknownMetric(match crate::scenario::error::nearest(name, &names) {
+            UnknownMetric(match ackwise_text::nearest(name, names.iter().copied()) {
                 Some(near) => format!("unknown metric {name:?}; did you mean `{near}`?"),
                 None => format!("unknown metric {name:?}; the metrics are {}", names.join(", ")),
             })

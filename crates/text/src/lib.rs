@@ -1,8 +1,10 @@
 //! Text for a terminal, a log or a page: other people's made safe, and numbers made readable.
 
 mod numbers;
+mod spelling;
 
 pub use numbers::{counted, separated};
+pub use spelling::nearest;
 
 use std::borrow::Cow;
 

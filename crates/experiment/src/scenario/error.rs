@@ -38,7 +38,7 @@ impl Invalid {
         let problem = match quoted.next() {
             Some(typed) if message.starts_with("unknown field") => {
                 let known: Vec<&str> = quoted.collect();
-                match (home_of(typed), nearest(typed, &known)) {
+                match (home_of(typed), ackwise_text::nearest(typed, known.iter().copied())) {
                     (Some(table), _) => format!("unknown key here; it belongs {table}"),
                     (_, Some(near)) => format!("unknown key; did you mean `{near}`?"),
                     _ => format!("unknown key; the keys here are {}", known.join(", ")),
@@ -55,13 +55,6 @@ impl Invalid {
         };
         Self { key, problem }
     }
-}
-
-/// The known word that `typed` most likely misspells.
-pub(crate) fn nearest<'a>(typed: &str, known: &[&'a str]) -> Option<&'a str> {
-    let typed = typed.to_lowercase();
-    let scored = known.iter().map(|word| (strsim::jaro_winkler(&typed, word), *word));
-    scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
 }
 
 fn home_of(key: &str) -> Option<String> {

@@ -1,7 +1,7 @@
 //! What to measure: the keys of a scenario file, and its expansion into cases.
 
 mod consumer;
-pub(crate) mod error;
+mod error;
 mod handler;
 mod incident;
 mod load;
