@@ -9,12 +9,16 @@ pub(super) type Overrides = Map<String, Value>;
 const FILE_KEYS: [&str; 5] =
     ["consumer.from", "server.binary", "time.samples", "payload.lines", "payload.messages"];
 
+/// No setting has lists and tables nested deeper than this.
+const DEEPEST: u32 = 8;
+
 /// Reads `key=value`. Shells eat quotes, so strings need none.
 pub(super) fn parse(assignment: &str) -> Option<(String, Value)> {
     let (key, text) = assignment.split_once('=')?;
     let (key, text) = (key.trim().to_lowercase(), text.trim());
     let is_path = names_file(&key) && !key.starts_with("sweep.");
-    let mut value = if is_path { text.trim_matches('"').into() } else { loose_value(text) };
+    let mut value =
+        if is_path { text.trim_matches('"').into() } else { loose_value(text, DEEPEST) };
     anchor_files(&key, &mut value)?;
     Some((key, value))
 }
@@ -38,26 +42,51 @@ fn anchor_files(key: &str, value: &mut Value) -> Option<()> {
     }
 }
 
-fn loose_value(text: &str) -> Value {
+fn loose_value(text: &str, depth: u32) -> Value {
     let text = text.trim();
     let strict = toml::from_str::<Value>(&format!("value = {text}"));
     if let Some(value) = strict.ok().map(|mut table| table["value"].take()).filter(|v| !v.is_null())
     {
         return value;
     }
-    let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
-    let pair =
-        |pair: &str| pair.split_once('=').map(|(k, v)| (k.trim().to_owned(), loose_value(v)));
-    if let Some(items) = inside('[', ']').filter(|items| !items.contains(['[', '{'])) {
-        items.split(',').map(loose_value).collect()
+    let inside =
+        |open, close| items(text.strip_prefix(open)?.strip_suffix(close).filter(|_| depth > 0)?);
+    let pair = |pair: &str| {
+        let (key, value) = pair.split_once('=')?;
+        Some((key.trim().to_owned(), loose_value(value, depth - 1)))
+    };
+    if let Some(items) = inside('[', ']') {
+        items.into_iter().map(|item| loose_value(item, depth - 1)).collect()
     } else if let Some(table) = inside('{', '}')
-        .filter(|pairs| !pairs.contains(['[', '{']))
-        .and_then(|pairs| pairs.split(',').map(pair).collect::<Option<Overrides>>())
+        .and_then(|pairs| pairs.into_iter().map(pair).collect::<Option<Overrides>>())
     {
         table.into()
     } else {
         text.into()
     }
+}
+
+/// Splits at the commas outside brackets and quotes. `None` if the brackets do not pair up.
+fn items(text: &str) -> Option<Vec<&str>> {
+    let (mut items, mut start, mut depth) = (Vec::new(), 0, 0_usize);
+    let (mut quote, mut previous) = (None, ',');
+    for (at, character) in text.char_indices().filter(|(_, c)| !c.is_whitespace()) {
+        match character {
+            _ if quote.is_some() => quote = quote.filter(|&open| open != character),
+            // Within a bare word, it is an apostrophe.
+            '"' | '\'' if "[{,=".contains(previous) => quote = Some(character),
+            '[' | '{' => depth += 1,
+            ']' | '}' => depth = depth.checked_sub(1)?,
+            ',' if depth == 0 => {
+                items.push(&text[start..at]);
+                start = at + 1;
+            }
+            _ => {}
+        }
+        previous = character;
+    }
+    items.extend(Some(&text[start..]).filter(|last| !last.trim().is_empty()));
+    (depth == 0).then_some(items)
 }
 
 /// Joins nested tables into dotted keys, since `a.b = 1` and `"a.b" = 1` mean the same to people.

@@ -101,6 +101,23 @@ fn set_never_leaves_a_case_named_for_a_value_that_it_does_not_have() {
 }
 
 #[test]
+fn set_needs_no_quotes_at_any_depth() {
+    for (key, bare, quoted) in [
+        ("sweep.workers.retry_delays", "[[1s],[2m]]", "[['1s'],['2m']]"),
+        ("sweep.consumer.backoff", "[ [], [1s, '5s'], ]", "[[],['1s','5s']]"),
+        ("sweep.handler.time", "[5ms,{p50=1s,p99=2s}]", "['5ms',{p50='1s',p99='2s'}]"),
+        ("workers", "{count=2,retry_delays=[1s,2m]}", "{count=2,retry_delays=['1s','2m']}"),
+        ("sweep.description", "[it's,'a, [b']", r#"["it's","a, [b"]"#),
+        ("description", "[a] and [b]", "'[a] and [b]'"),
+    ] {
+        let cases = |value| plan("", &[&format!("{key}={value}")]).cases;
+        assert_eq!(cases(bare), cases(quoted), "{bare}");
+    }
+    let deep = format!("consumer.backoff={}1s{}", "[".repeat(5_000), "]".repeat(5_000));
+    assert!(refusal("", &[&deep]).starts_with("--set consumer.backoff"));
+}
+
+#[test]
 fn a_long_value_is_not_echoed_whole() {
     for long in ["é".repeat(20_000), "a b ".repeat(10_000)] {
         for (message, fix) in [
