@@ -104,7 +104,10 @@ fn share(share: f64) -> String {
 pub(crate) fn detail(pair: &Pair) -> Section {
     let runs = match (pair.paired, pair.runs) {
         (true, [runs, _]) => format!("{runs} of each, paired by seed"),
-        (false, [a, b]) => format!("{a} and {b}, not paired: their seeds differ"),
+        (false, [a, b]) if a == b => format!("{a} of each, not paired: their seeds differ"),
+        (false, [a, b]) => {
+            format!("{a} and {b}, not paired: that takes the same number of repeats")
+        }
     };
     let mut notes = vec![Note::new("Changed", changed(pair)), Note::new("Runs", runs)];
     let obstacle = |reason| Note::new("Not comparable", reason).toned(Tone::Unsure);

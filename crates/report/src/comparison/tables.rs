@@ -1,6 +1,6 @@
 //! The tables of a comparison.
 
-use super::tone;
+use super::{share, tone};
 use crate::table::{ABSENT, Whisker};
 use crate::text::{distinct, list, number, trim_zeros};
 use crate::{Cell, Column, Table, Tone};
@@ -34,10 +34,6 @@ fn row(change: &Change) -> Vec<Cell> {
         high: interval.high,
         margin: change.margin,
     });
-    let margin = match change.margin {
-        0.0 => "0".into(),
-        margin => format!("±{}", trim_zeros(signed(change, margin).trim_start_matches('+'))),
-    };
     let verdict = Cell { whisker, ..Cell::text(word(change)) };
     vec![
         Cell::text(metric.name()),
@@ -45,9 +41,31 @@ fn row(change: &Change) -> Vec<Cell> {
         Cell::value(metric, change.candidate, change.lower_bounds[1]),
         amount(change),
         Cell::text(interval.unwrap_or_default()),
-        Cell::text(margin),
+        Cell::text(margin(change)),
         verdict.toned(tone(change.finding)),
     ]
+}
+
+/// A time or a rate has its margin as it was given: a round share of the baseline, or an amount.
+fn margin(change: &Change) -> String {
+    let is_round = |share: &f64| (share * 1e4 - (share * 1e4).round()).abs() < 1e-6;
+    let size = match relative_to(change).map(|baseline| change.margin / baseline) {
+        _ if change.margin == 0.0 => return "0".into(),
+        Some(part) if is_round(&part) => share(part),
+        _ => in_unit(change.metric, change.margin),
+    };
+    format!("±{}", trim_zeros(&size))
+}
+
+/// The baseline, for the metrics whose changes are told as a share of it.
+fn relative_to(Change { metric, baseline, .. }: &Change) -> Option<f64> {
+    let relative =
+        matches!(metric.unit(), Unit::Millis | Unit::PerSecond) && *metric != Metric::BacklogGrowth;
+    baseline.filter(|&baseline| relative && baseline > 0.0)
+}
+
+fn in_unit(metric: Metric, size: f64) -> String {
+    metric.show(size).replace('%', " pt")
 }
 
 pub(super) fn amount(change: &Change) -> Cell {
@@ -65,14 +83,15 @@ pub(super) fn amount(change: &Change) -> Cell {
 
 /// An amount of change: a share of the baseline for times and rates, else in the metric's unit.
 fn signed(change: &Change, amount: f64) -> String {
-    let metric = change.metric;
-    let relative =
-        matches!(metric.unit(), Unit::Millis | Unit::PerSecond) && metric != Metric::BacklogGrowth;
-    let size = match change.baseline.filter(|&baseline| relative && baseline > 0.0) {
+    let size = match relative_to(change) {
         _ if amount == 0.0 => return "0".into(),
         Some(baseline) if amount > 1e4 * baseline => return "∞".into(),
         Some(baseline) if amount >= 9.0 * baseline => {
             return format!("×{}", number((1.0 + amount / baseline).round()));
+        }
+        // Only a fall to nothing is one of 100%.
+        Some(baseline) if (0.99..1.0).contains(&(-amount / baseline)) => {
+            format!("{:.1}%", (-1e3 * amount / baseline).floor() / 10.0)
         }
         Some(baseline) => format!(
             "{:.*}%",
@@ -80,8 +99,7 @@ fn signed(change: &Change, amount: f64) -> String {
             100.0 * amount.abs() / baseline
         ),
         None if amount.abs() > 1e9 => "∞".into(),
-        None if metric.unit() == Unit::Share => metric.show(amount.abs()).replace('%', " pt"),
-        None => metric.show(amount.abs()),
+        None => in_unit(change.metric, amount.abs()),
     };
     format!("{}{size}", if amount < 0.0 { '-' } else { '+' })
 }

@@ -215,3 +215,27 @@ fn margins_are_read_as_people_write_them() {
     says(&margin("goodput=-1").unwrap_err(), "write a margin like goodput=10%");
     says(&Margin::share("5").unwrap_err(), "write 5%");
 }
+
+#[test]
+fn a_margin_is_shown_as_it_was_given() {
+    let results = trial(1.1, |_, _, _| {});
+    for (margin, shown) in [("250ms", "±250 ms"), ("12.5%", "±12.5%"), ("1000%", "±1,000%")] {
+        let options = gate(&[&format!("latency_p99_ms={margin}")]);
+        says(&told(&Comparison::within(&results, 0, &options), &results), shown);
+    }
+}
+
+#[test]
+fn a_steep_fall_is_not_rounded_to_all_of_it() {
+    let results = trial(1.0, |proposal, _, run| latency(run, if proposal { 1.0 } else { 5e3 }));
+    let comparison = Comparison::within(&results, 0, &gate(&["latency_p50_ms"]));
+    let text = told(&comparison, &results);
+    assert!(text.contains("-99.9%") && !text.contains("-100%"), "{text}");
+}
+
+#[test]
+fn unequal_repeats_are_not_blamed_on_the_seeds() {
+    let [five, three] = ["repeats = 5", "repeats = 3"].map(|text| results(text, |_, _, _| {}));
+    let text = told(&Comparison::between(&five, &three, &Options::default()), &five);
+    says(&text, "5 and 3, not paired: that takes the same number of repeats");
+}
