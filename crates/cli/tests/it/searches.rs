@@ -42,7 +42,26 @@ const STEADY: &str = r#"
     handler.time = "40ms"
 "#;
 
+/// Poison that is retried forever, so that only giving it up passes.
+const POISONED: &str = r#"
+    description = "ORDERS > shipping"
+    load = { rate = 20, arrivals = "constant", warmup = 0, duration = "10s", drain = "30s" }
+    consumer.max_deliver = -1
+    workers = { client = "buffered", count = 4, retry_delays = ["1s"] }
+    handler.time = "20ms"
+    failures.poison = "10%"
+    expect.good_dead_letters = "<= 0"
+    [tune]
+    max_deliver = [-1, 3]
+    keep = ["workers", "ack_wait", "retry_delays", "max_attempts", "max_ack_pending", "prefetch"]
+"#;
+
 struct Desk(TempDir);
+
+/// What a command printed, however its lines were wrapped.
+fn prose(ran: &Ran) -> String {
+    ran.stdout.split_whitespace().collect::<Vec<_>>().join(" ")
+}
 
 impl Desk {
     fn with(scenario: &str) -> Self {
@@ -111,6 +130,27 @@ fn capacity_answers_both_questions_on_one_screen() {
 }
 
 #[test]
+fn capacity_tells_once_that_the_backlog_grew() {
+    let text = prose(&Desk::with(STEADY).run("capacity", "--model --workers-for 3.2x", 0));
+    assert!(text.contains("At 160 a second on 6 workers, the backlog grew by"), "{text}");
+    assert_eq!(text.matches("grew by").count(), 1, "{text}");
+}
+
+#[test]
+fn capacity_keeps_a_window_that_keeps_order() {
+    let desk = Desk::with(&format!("consumer.max_ack_pending = 1{STEADY}"));
+    for (question, code) in [("", 0), ("--workers-for 10", 0), ("--workers-for 100", 1)] {
+        let text = prose(&desk.run("capacity", &format!("--model {question}"), code));
+        assert!(text.contains("keeps messages in order") && !text.contains("Raise"), "{text}");
+        let answer: serde_json::Value = serde_json::from_str(&desk.saved("answer.json")).unwrap();
+        let trials = answer["trials"].as_array().unwrap();
+        assert!(trials.iter().all(|trial| trial["max_ack_pending"] == 1), "{question}");
+    }
+    desk.run("capacity", "--model --workers-for 100 --set consumer.max_ack_pending=2", 0)
+        .says("Raise MaxAckPending from 2");
+}
+
+#[test]
 fn capacity_runs_live_by_default() {
     let desk = Desk::with(COUNTED);
     let answer = desk.run("capacity", "--json", 1).json();
@@ -167,6 +207,57 @@ fn tune_confirms_live_what_the_original_fails() {
     for part in ["proposed predicted", "proposed measured", "crash recovery", "kind: Consumer"] {
         assert!(report.contains(part), "{part}");
     }
+}
+
+#[test]
+fn tune_starts_with_the_service_whenever_the_winner_relies_on_it() {
+    const SERVE: &str = "ackwise dlq serve ORDERS shipping";
+    let desk = Desk::with(POISONED);
+    let text = desk.run("tune", "--no-confirm", 0).stdout;
+    let places = ["What to do", SERVE, "--max-deliver=3"].map(|part| text.find(part));
+    assert!(places[0].is_some() && places.is_sorted(), "{text}");
+
+    let advice = |sets: &str| {
+        let sets: String = sets.split(' ').map(|set| format!(" --set {set}")).collect();
+        desk.run("tune", &format!("--no-confirm --json{sets}"), 0).json()["advice"].take()
+    };
+    let own_budget = "tune.max_deliver=-1 workers.max_attempts=3";
+    for (sets, serves, drops) in [
+        ("workers.client=batch", true, false),
+        ("workers.client=ackwise tune.max_deliver=3", true, false),
+        ("consumer.max_deliver=3", true, false),
+        (own_budget, true, false),
+        ("failures.poison=0 failures.permanent=1%", true, false),
+        (&format!("{own_budget} failures.poison=0 stream.retention=workqueue"), true, true),
+        ("workers.dead_letters=none expect.lost=<100 tune.lost_workers=0", false, true),
+        ("workers.dead_letters=none failures.poison=0 tune.max_deliver=3", false, true),
+        (&format!("{own_budget} workers.client=ackwise"), false, false),
+        ("failures.poison=0", false, false),
+    ] {
+        let advice = advice(sets);
+        assert_eq!(advice["first"]["command"].as_str(), serves.then_some(SERVE), "{sets}");
+        let warning = advice["warning"].as_str();
+        assert_eq!(warning.is_some_and(|text| text.contains("would be dropped")), drops, "{sets}");
+    }
+    let flags = "--no-confirm --set workers.dead_letters=none --set expect.lost=<100 \
+                 --set tune.lost_workers=0";
+    desk.run("tune", flags, 0).says("Messages would be dropped");
+}
+
+#[test]
+fn tune_counts_the_drain_in_the_time_that_it_announces() {
+    // Today's poison never drains, so that run lasts 10 s and 5 minutes; the proposal's lasts 12 s.
+    let flags = "--real-time --set load.drain=5m";
+    Desk::with(POISONED)
+        .stop("tune", flags, "Run 1/2")
+        .says("It takes about 5 minutes")
+        .says("Run 1/2, about 5 minutes left");
+}
+
+#[test]
+fn tune_says_what_keeps_it_from_fewer_workers() {
+    let text = prose(&Desk::with(POISONED).run("tune", "--no-confirm --set failures.poison=0", 0));
+    assert!(text.contains("2 workers would pass too, but tune.keep holds the count"), "{text}");
 }
 
 #[test]

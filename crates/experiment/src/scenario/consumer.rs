@@ -25,6 +25,11 @@ pub struct Consumer {
 }
 
 impl Consumer {
+    /// Whether the window is one message, which is how a consumer keeps them in order.
+    pub fn keeps_order(&self) -> bool {
+        self.settings().max_ack_pending == Some(1)
+    }
+
     /// The settings as the server takes them: zero means the default, and -1 no limit.
     pub fn settings(&self) -> ConsumerSettings {
         let default = ConsumerSettings::default();

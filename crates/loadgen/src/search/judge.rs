@@ -11,13 +11,14 @@ use serde::Serialize;
 const GOOD_DEAD_SHARE: f64 = 1e-4;
 /// Workers this busy never catch up, though a short run may not show the backlog yet.
 const SATURATED: f64 = 0.98;
+const GREW: &str = "the backlog grew by";
 
 /// A rule that a case breaks.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Shortfall {
     /// The rule, such as `latency_p99_ms < 2 s`.
     pub rule: String,
-    /// What was found in its place.
+    /// What was found in its place, as a clause that can be read without the rule.
     pub found: String,
     /// How far off it is, as the logarithm of a ratio, so that misses of any unit add up.
     #[serde(skip)]
@@ -32,7 +33,7 @@ impl Shortfall {
 
 impl std::fmt::Display for Shortfall {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} ({})", self.rule, self.found)
+        f.write_str(&self.found)
     }
 }
 
@@ -81,13 +82,27 @@ pub(super) fn shortfalls(
     scenario: &Scenario,
     bounds: &[Bound],
 ) -> Vec<Shortfall> {
-    let invalid = case.problems.first().map(|problem| Shortfall::new("a valid run", problem, 1.0));
+    let invalid = case.problems.first().map(|problem| {
+        let found = format!("the run was invalid ({})", problem.trim_end_matches('.'));
+        Shortfall::new("validity", found, 1.0)
+    });
     let unmet = bounds.iter().filter_map(|bound| unmet(bound.check(&case.runs)));
     let lasting = [window(scenario), backlog(case), intake(case)];
     invalid.into_iter().chain(unmet).chain(lasting.into_iter().flatten()).collect()
 }
 
-fn unmet(Checked { bound, worst, lower_bound, met, .. }: Checked) -> Option<Shortfall> {
+/// What held `case` back, less what its shortfalls say already.
+pub(super) fn why(case: &CaseResult, shortfalls: &[Shortfall]) -> String {
+    let told = |start: &str| shortfalls.iter().any(|missed| missed.found.starts_with(start));
+    let repeats = |clause: &str| {
+        clause.starts_with(GREW) && told(GREW)
+            || clause.starts_with("good messages") && told(Metric::GoodDeadLetters.name())
+    };
+    let clauses = case.why.trim_end_matches('.').split("; ");
+    clauses.filter(|clause| !repeats(clause)).collect::<Vec<_>>().join("; ") + "."
+}
+
+fn unmet(Checked { bound, worst, lower_bound, projected, met }: Checked) -> Option<Shortfall> {
     let (found, miss) = match worst.filter(|_| met.is_some()) {
         _ if met == Some(true) => return None,
         None => ("not measured".into(), 10.0),
@@ -98,6 +113,8 @@ fn unmet(Checked { bound, worst, lower_bound, met, .. }: Checked) -> Option<Shor
             (format!("{sign}{}", bound.metric.show(value)), miss + open)
         }
     };
+    let was = if projected { "would come to" } else { "was" };
+    let found = format!("{} {was} {found} (expected {})", bound.metric, bound.condition());
     Some(Shortfall::new(bound.to_string(), found, miss))
 }
 
@@ -106,29 +123,32 @@ pub(super) fn window(scenario: &Scenario) -> Option<Shortfall> {
     let why = sizing::unsustainable(scenario)?;
     let has = scenario.consumer.settings().max_ack_pending.unwrap_or(1);
     let miss = (sizing::window_needed(scenario)? / f64::from(has)).ln().min(10.0);
-    Some(Shortfall::new("a window that lasts", why, miss))
+    Some(Shortfall::new("window size", why, miss))
 }
 
 fn backlog(case: &CaseResult) -> Option<Shortfall> {
     let of = |metric| case.metric(metric).unwrap_or(0.0);
-    let rule = "a backlog that does not grow";
+    let rule = "backlog growth";
     let (rate, used) = (of(Metric::PublishRate).max(1e-3), of(Metric::WorkerUse));
     let scenario = &case.scenario;
     if !scenario.incidents.is_empty() || !scenario.load.stages.is_empty() {
         // An incident or a burst may pile up work, as long as it is gone again.
         let left = case.runs.iter().map(backlog_left).fold(0.0, f64::max);
         let allowed = case.wandering().max(1.0);
-        let found = format!("{} more at the end of the load", Metric::BacklogPeak.show(left));
+        let found = format!(
+            "the backlog was {} larger when the load ended",
+            Metric::BacklogPeak.show(left)
+        );
         return (left > allowed).then(|| Shortfall::new(rule, found, (left / allowed).ln()));
     }
     // In a short run, waiting retries are still building up to the level that the window allows for.
     let only_retries = of(Metric::WindowRetryShare) >= 0.5 && of(Metric::WindowFull) == 0.0;
     if case.backlog_grows() && !(only_retries && used < 0.85) {
         let growth = of(Metric::BacklogGrowth);
-        let found = format!("it grew by {} a second", Metric::BacklogGrowth.show(growth));
+        let found = format!("{GREW} {} a second", Metric::BacklogGrowth.show(growth));
         Some(Shortfall::new(rule, found, 1.0 + 5.0 * growth / rate))
     } else {
-        let found = format!("handlers were busy {} of the time", Metric::WorkerUse.show(used));
+        let found = "the handlers had no time left to catch up";
         (used >= SATURATED).then(|| Shortfall::new(rule, found, 1.0))
     }
 }
@@ -147,7 +167,7 @@ fn intake(case: &CaseResult) -> Option<Shortfall> {
     let (planned, stored) = (case.scenario.load.mean_rate()?, case.metric(Metric::PublishRate)?);
     let chance = 5.0 * (planned / case.window_seconds()).sqrt();
     (planned - stored > chance.max(0.02 * planned)).then(|| {
-        let found = format!("it stored {} a second", Metric::PublishRate.show(stored));
-        Shortfall::new("a server that stores the load", found, (planned / stored.max(1e-3)).ln())
+        let found = format!("the server stored only {} a second", Metric::PublishRate.show(stored));
+        Shortfall::new("the server's intake", found, (planned / stored.max(1e-3)).ln())
     })
 }

@@ -125,7 +125,10 @@ fn when_nothing_passes_it_says_what_binds() {
 
     let slow = tune(&format!("{TROUBLED}{}", GRID.replace(r#""500ms", "10s", "#, "")), 100);
     let broken: Vec<_> = slow.best.checks.iter().flat_map(|check| &check.shortfalls).collect();
-    assert!(broken.iter().any(|shortfall| shortfall.found == "they wait 5m"), "{broken:?}");
+    assert!(
+        broken.iter().any(|shortfall| shortfall.found.contains("messages wait 5m")),
+        "{broken:?}"
+    );
 }
 
 #[test]

@@ -36,7 +36,7 @@ pub(crate) struct Args {
     /// Find the fewest workers for this many messages a second, or for a multiple such as 3x
     #[arg(long, value_name = "RATE", value_parser = traffic)]
     workers_for: Option<Traffic>,
-    /// With --workers-for: never raise MaxAckPending
+    /// With --workers-for: never raise MaxAckPending. One of 1 keeps order, and is always kept
     #[arg(long, requires = "workers_for")]
     keep_window: bool,
     /// How much more load the recommendation must take
@@ -179,6 +179,6 @@ fn measure(
 
 fn report(trial: &Trial) {
     let verdict =
-        trial.shortfalls.first().map_or("passed".into(), |first| format!("missed {first}"));
+        trial.shortfalls.first().map_or("passed".into(), |first| format!("failed, as {first}"));
     output::note(format_args!("{}: {verdict}", page::load_on(trial.point)));
 }

@@ -99,18 +99,26 @@ fn notes(capacity: &Capacity, predicted: Option<&Capacity>, today: &Scenario) ->
         };
         let (place, missed, why) = (load_on(beyond.point), broken(&beyond.shortfalls), &beyond.why);
         let text = match beyond.conclusive {
-            true => format!("{name}. At {place} it missed {missed}. {why}"),
+            true => format!("{name}. At {place}, {missed}. {why}"),
             false => format!("{name}. At {place}: {why}"),
         };
         notes.push(Note::new("Limit", text));
     }
     match (&capacity.recommendation, &capacity.limit) {
-        (Some(plan), _) => notes.extend([headroom(capacity, plan), window(plan, today)]),
+        (Some(plan), _) => notes.push(headroom(capacity, plan)),
         (None, Some(_)) if !capacity.interrupted => {
             let text = "No trial passed with the headroom asked for, so nothing is recommended.";
             notes.push(Note::new("Headroom", text).toned(Tone::Bad));
         }
         (None, _) => {}
+    }
+    if today.consumer.keeps_order() {
+        let text = "MaxAckPending stays at 1, because that keeps messages in order. They are handled \
+                    one at a time, so more workers add no throughput. If order does not matter, add \
+                    --set consumer.max_ack_pending=1000.";
+        notes.push(Note::new("Window", text));
+    } else {
+        notes.extend(capacity.recommendation.as_ref().map(|plan| window(plan, today)));
     }
     if let Some(limit) = predicted.and_then(|predicted| predicted.limit.as_ref()) {
         notes.push(Note::new("Model", format!("It predicted {}.", load_on(limit.point))));

@@ -1,5 +1,6 @@
 //! What to do, and how to undo it.
 
+use super::given_up::GivenUp;
 use ackwise_experiment::scenario::{Case, Plan, Scenario};
 use ackwise_loadgen::search::tune::{Difference, Tuning};
 use ackwise_report::{Block, Section};
@@ -20,6 +21,8 @@ pub(super) struct Names {
 
 #[derive(Debug, Serialize)]
 pub(super) struct Advice {
+    #[serde(flatten)]
+    given_up: GivenUp,
     /// `None` when only the workers change.
     consumer: Option<Edits>,
     workers: Vec<Difference>,
@@ -36,7 +39,7 @@ struct Edits {
 }
 
 impl Advice {
-    /// `None` if nothing changes.
+    /// `None` if there is nothing to do.
     pub(super) fn new(tuning: &Tuning, names: &Names, plan: &Plan) -> Option<Self> {
         let (today, best) = (&tuning.current.scenario, &tuning.best);
         let saved = saved_consumer(today, plan);
@@ -56,11 +59,14 @@ impl Advice {
             consumer: consumer.unwrap_or("CONSUMER"),
             config: same.and_then(|saved| saved.config.as_ref()),
         };
+        let given_up = GivenUp::under(&best.scenario, &target);
         let change =
             Change::new(target, &today.consumer.settings(), &best.scenario.consumer.settings());
         let workers = best.changes.iter().filter(|change| change.key.starts_with("workers."));
-        (!best.changes.is_empty()).then(|| Self {
-            placeholders: change.is_some() && stream.and(consumer).is_none(),
+        (!best.changes.is_empty() || given_up.matters()).then(|| Self {
+            placeholders: (change.is_some() || given_up.matters())
+                && stream.and(consumer).is_none(),
+            given_up,
             consumer: change.map(|Change { apply, rollback, .. }| Edits {
                 apply: apply.command,
                 rollback: rollback.command,
@@ -72,12 +78,10 @@ impl Advice {
     }
 
     pub(super) fn sections(&self) -> [Section; 2] {
-        let (mut apply, mut undo) = (Vec::new(), Vec::new());
+        let (mut apply, mut undo) = (self.given_up.blocks(), Vec::new());
         if let Some(edits) = &self.consumer {
-            let hint =
-                if self.placeholders { " (--stream and --consumer fill in the names)" } else { "" };
             apply.extend([
-                Block::Text(format!("Edit the consumer{hint}:")),
+                Block::Text("Edit the consumer:".into()),
                 Block::Code(edits.apply.clone()),
                 Block::Text("Or, with NACK:".into()),
                 Block::Code(edits.nack.trim_end().into()),
@@ -95,6 +99,9 @@ impl Advice {
             };
             apply.push(Block::Text(format!("In the workers: {}.", list(|change| &change.to))));
             undo.push(Block::Text(format!("In the workers: {}.", list(|change| &change.from))));
+        }
+        if self.placeholders {
+            apply.push(Block::Text("--stream and --consumer fill in the names.".into()));
         }
         [Section::new("What to do", apply), Section::new("To roll back", undo)]
     }

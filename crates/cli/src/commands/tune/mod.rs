@@ -1,16 +1,18 @@
 //! `ackwise tune`
 
 mod advice;
+mod countdown;
+mod given_up;
 mod page;
 mod trade_offs;
 
-use super::searching::{CaseArgs, planned_time, progress_bar};
+use super::searching::{CaseArgs, progress_bar};
 use crate::exit::{Exit, Failure, Outcome};
 use crate::live::{LiveArgs, blame};
 use crate::output;
 use crate::present::OutputArgs;
 use crate::scenario::ScenarioArgs;
-use ackwise_experiment::result::{Engine, Results};
+use ackwise_experiment::result::{CaseResult, Engine, Results};
 use ackwise_experiment::scenario::{Case, Plan};
 use ackwise_loadgen::live::SafeSpeedup;
 use ackwise_loadgen::model;
@@ -19,9 +21,10 @@ use ackwise_loadgen::search::tune::{Tuner, Tuning, Untunable};
 use ackwise_text::counted;
 use advice::{Advice, Names};
 use anyhow::anyhow;
+use countdown::Countdown;
 use indicatif::HumanDuration;
 use serde::Serialize;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// Search for the cheapest settings that meet [expect] with headroom, and print the change
 ///
@@ -99,18 +102,16 @@ pub(crate) fn run(args: &Args) -> Outcome {
     if !tuning.best.changes.is_empty() {
         cases.push(tuning.best.case(page::name_of(&tuning.best), false));
     }
+    let predicted = model::predict_all(&cases, || {})?;
     let (status, measured) = match (tuning.best.passed, args.no_confirm) {
         (false, _) => (Status::NothingPasses, None),
         (true, true) => (Status::Predicted, None),
-        (true, false) => match confirm(args, &plan, &cases) {
+        (true, false) => match confirm(args, &plan, &cases, &predicted) {
             Ok(results) => (judge(&tuning, &results), Some(results)),
             Err(failure) => (Status::Unconfirmed(format!("{:#}", failure.error)), None),
         },
     };
-    let results = match measured {
-        Some(results) => results,
-        None => Results::new(&plan, Engine::Model, model::predict_all(&cases, || {})?),
-    };
+    let results = measured.unwrap_or_else(|| Results::new(&plan, Engine::Model, predicted));
     let stands = !matches!(status, Status::Refuted(_) | Status::NothingPasses);
     let advice = Advice::new(&tuning, &args.names, &plan).filter(|_| stands);
     let page = page::page(&tuning, &status, advice.as_ref(), &results);
@@ -140,18 +141,25 @@ fn search(tuner: &Tuner, candidates: Option<u32>) -> anyhow::Result<Tuning> {
     Ok(tuning)
 }
 
-fn confirm(args: &Args, plan: &Plan, cases: &[Case]) -> Result<Results, Failure> {
+fn confirm(
+    args: &Args,
+    plan: &Plan,
+    cases: &[Case],
+    predicted: &[CaseResult],
+) -> Result<Results, Failure> {
     let SafeSpeedup { factor, reason } = SafeSpeedup::of(cases.iter().map(|case| &case.scenario));
     let (factor, pace) = match args.real_time {
         true => (1.0, "in real time".into()),
         false => (factor, format!("at {factor} times real time (any faster, and {reason})")),
     };
-    let takes = HumanDuration(cases.iter().map(planned_time).sum::<Duration>().div_f64(factor));
+    let countdown = Countdown::new(predicted, factor);
+    let takes = HumanDuration(countdown.left());
     let mut live = args.live.start(plan)?;
     output::note(format_args!(
         "Confirming live {pace}. It takes about {takes}; Ctrl-C stops it and shows the prediction."
     ));
     live.set_speedup(factor);
+    live.on_event(countdown.display()?);
     live.run(&Plan { cases: cases.to_vec(), ..plan.clone() }).map_err(|error| blame(plan, error))
 }
 

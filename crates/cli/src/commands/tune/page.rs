@@ -6,7 +6,7 @@ use crate::commands::searching::{broken, number, percent};
 use ackwise_experiment::expect::Bound;
 use ackwise_experiment::metric::Metric;
 use ackwise_experiment::result::{Engine, Results};
-use ackwise_experiment::scenario::{Case, Time};
+use ackwise_experiment::scenario::{Case, Knob, Scenario, Time};
 use ackwise_loadgen::search::tune::{Check, Condition, Difference, Effort, Setting, Tuning};
 use ackwise_report::{Block, Cell, Column, Note, Page, Section, Table, Tone};
 use ackwise_text::counted;
@@ -43,14 +43,14 @@ pub(super) fn page(
 
 fn verdict(tuning: &Tuning, status: &Status) -> (Tone, String) {
     let claim = match tuning.best.changes.len() as u32 {
-        0 => "Keep today's settings: they meet the expectations with headroom, and nothing cheaper does".into(),
+        0 => "Keep today's settings: they meet the expectations with headroom, and the search found nothing cheaper".into(),
         changes if tuning.current.passed => format!(
             "Today's settings pass. With {} it costs less, and still meets the expectations with headroom",
             counted(changes, "change")
         ),
         changes => format!("With {} it meets the expectations with headroom", counted(changes, "change")),
     };
-    match status {
+    let (tone, text) = match status {
         Status::Confirmed => (Tone::Good, format!("{claim}. A live run confirms it.")),
         Status::Predicted => {
             (Tone::Plain, format!("{claim}. This is a prediction, with no live run."))
@@ -64,19 +64,37 @@ fn verdict(tuning: &Tuning, status: &Status) -> (Tone, String) {
             (
                 Tone::Bad,
                 format!(
-                    "The model's choice failed on a real server, so do not apply it: it missed {missed}."
+                    "The model's choice failed on a real server, so do not apply it: {missed}."
                 ),
             )
         }
         Status::NothingPasses => {
             let binds = first_failure(&tuning.best).map(|check| {
                 let (missed, place) = (broken(&check.shortfalls), circumstance(tuning, check));
-                format!(" {place}, the closest is predicted to miss {missed}.")
+                format!(" {place}, the closest fails in the model: {missed}.")
             });
             let text = "No setting that was tried meets the expectations with headroom.";
             (Tone::Bad, format!("{text}{}", binds.unwrap_or_default()))
         }
-    }
+    };
+    let stands = tone != Tone::Bad;
+    (tone, text + &fewer_workers(tuning).filter(|_| stands).unwrap_or_default())
+}
+
+/// The table of worker counts reaches past those that the search may choose from.
+fn fewer_workers(tuning: &Tuning) -> Option<String> {
+    let passing = tuning.by_workers.iter().filter(|setting| setting.passed);
+    let fewest = passing.map(|setting| setting.scenario.workers.count).min()?;
+    let Scenario { workers, tune, .. } = &tuning.best.scenario;
+    let why = if tune.keep.contains(&Knob::Workers) {
+        "tune.keep holds the count"
+    } else if tune.workers.is_some() {
+        "tune.workers leaves that count out"
+    } else {
+        "the search did not try that count"
+    };
+    (fewest < workers.count)
+        .then(|| format!(" In the model {} would pass too, but {why}.", counted(fewest, "worker")))
 }
 
 fn effort(Effort { possible, considered, ruled_out, dropped_early, exhaustive }: Effort) -> String {
@@ -147,8 +165,7 @@ fn notes(tuning: &Tuning, results: &Results) -> Vec<Note> {
     if let Some(check) = first_failure(&tuning.current).filter(|_| !tuning.best.changes.is_empty())
     {
         let (place, missed) = (circumstance(tuning, check), broken(&check.shortfalls));
-        let text =
-            format!("{place}, today's settings are predicted to miss {missed}. {}", check.why);
+        let text = format!("{place}, today's settings fail in the model: {missed}. {}", check.why);
         notes.push(Note::new("Today", text).toned(Tone::Bad));
     }
     for check in tuning.best.checks.iter().filter(|check| check.condition != Condition::AsWritten) {
@@ -166,7 +183,7 @@ fn notes(tuning: &Tuning, results: &Results) -> Vec<Note> {
                 show(Metric::WorkerUse)
             )),
             (missed, _) => {
-                let text = format!("{place}, the {name} is predicted to miss {}. {}", broken(missed), check.why);
+                let text = format!("{place}, the {name} fails in the model: {}. {}", broken(missed), check.why);
                 Note::new(label, text).toned(Tone::Bad)
             }
         });

@@ -52,7 +52,7 @@ impl Curve<'_> {
                 if unit == Unit::Millis { Metric::Recovery.show(place) } else { number(place) };
             let missed = setting.checks.iter().find_map(|check| check.shortfalls.first());
             let outcome = match missed {
-                Some(missed) => Cell::text(format!("misses {}", missed.rule)).toned(Tone::Bad),
+                Some(missed) => Cell::text(format!("fails on {}", missed.rule)).toned(Tone::Bad),
                 None if place == x(best) => Cell::text("passes: chosen").toned(Tone::Good),
                 None => Cell::text("passes"),
             };

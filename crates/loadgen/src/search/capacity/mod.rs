@@ -25,7 +25,7 @@ pub enum Question {
     Workers {
         /// Messages a second.
         rate: f64,
-        /// Whether MaxAckPending must stay as it is, however small.
+        /// Whether MaxAckPending must stay as it is, however small. One that keeps order always does.
         keep_window: bool,
     },
 }
@@ -108,7 +108,7 @@ impl Search {
     /// Checks that `case` can answer `question`. A rate is found to within the share `precision`.
     pub fn new(
         case: &Case,
-        question: Question,
+        mut question: Question,
         headroom: Headroom,
         precision: f64,
     ) -> Result<Self, Invalid> {
@@ -117,6 +117,9 @@ impl Search {
         if workers.client() == Client::External && workers.command.is_none() {
             let problem = "each trial starts its own workers, so set `command`";
             return Err(Invalid::new("workers.client", problem));
+        }
+        if let Question::Workers { keep_window, .. } = &mut question {
+            *keep_window |= case.scenario.consumer.keeps_order();
         }
         Ok(Self { case: case.clone(), question, headroom, precision: precision.max(0.01), rate })
     }

@@ -81,9 +81,9 @@ impl Trial {
             point,
             passed: shortfalls.is_empty(),
             conclusive: case.valid,
+            why: judge::why(case, &shortfalls),
             shortfalls,
             limit: case.limit,
-            why: case.why.clone(),
             metrics: case.metrics.clone(),
             lower_bounds: case.lower_bounds.clone(),
             window_peak: points.map(|point| point.num_ack_pending).max().unwrap_or(0),
@@ -171,8 +171,7 @@ impl<'a> Trials<'a> {
                 result.expectations =
                     bounds.iter().map(|bound| bound.check(&result.runs)).collect();
                 if result.verdict() == Verdict::Passed {
-                    let first = trial.shortfalls.first();
-                    result.unsustainable = first.map(|missed| format!("it missed {missed}"));
+                    result.unsustainable = trial.shortfalls.first().map(Shortfall::to_string);
                 }
                 self.cases.push(*result);
                 trial

@@ -123,8 +123,9 @@ impl Conditions {
             Ok(runs) => runs?,
             Err(outside) => {
                 let why = outside.to_string();
-                let shortfalls = vec![Shortfall::new("a run that the model knows", &why, 50.0)];
+                let shortfalls = vec![Shortfall::new("the model's reach", why, 50.0)];
                 let (metrics, lower_bounds) = Default::default();
+                let why = "It was not run to its end.".into();
                 return Some(Check { condition, shortfalls, why, metrics, lower_bounds });
             }
         };
@@ -135,16 +136,21 @@ impl Conditions {
         // A dying worker may hold nothing at that moment, so a run alone would not show this.
         shortfalls
             .extend(self.slow_recovery(setting).filter(|_| Some(condition) == self.all().last()));
-        let CaseResult { why, metrics, lower_bounds, .. } = result;
+        let why = judge::why(&result, &shortfalls);
+        let CaseResult { metrics, lower_bounds, .. } = result;
         Some(Check { condition, shortfalls, why, metrics, lower_bounds })
     }
 
     fn slow_recovery(&self, setting: &Scenario) -> Option<Shortfall> {
         let (wait, limit) = (Time(setting.consumer.settings().deadline(1)), self.crash_recovery);
         (wait > limit).then(|| {
-            let rule = format!("a dead worker's messages back within {limit}");
+            let rule = format!("crash recovery within {limit}");
             let miss = (wait.seconds() / limit.seconds()).ln().min(10.0);
-            Shortfall::new(rule, format!("they wait {wait}"), miss)
+            Shortfall::new(
+                rule,
+                format!("a dead worker's messages wait {wait} (expected <= {limit})"),
+                miss,
+            )
         })
     }
 

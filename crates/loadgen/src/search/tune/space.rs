@@ -136,8 +136,7 @@ impl Space {
             Fetching::Adaptive => (-1, false),
             Fetching::Buffer(size) | Fetching::Batch(size) => (limit(Some(size)), true),
         };
-        // A window of one is there to keep the order of messages.
-        let widens = window != 1;
+        let widens = !today.consumer.keeps_order();
         let (deadline, deadlines) = deadlines(today, conditions.crash_recovery);
         let (schedule, schedules) = schedules(today);
         let Tune { max_deliver, max_attempts, max_ack_pending, .. } = tune;
