@@ -221,7 +221,7 @@ impl Evidence<'_> {
 
     fn window_use(&self) -> String {
         let used = self.0.metric(WindowUseP99);
-        used.map(|used| format!(", and the window was up to {} full", percent(used)))
+        used.map(|used| format!(", and the window was up to {} full", percent(used.max(0.01))))
             .unwrap_or_default()
     }
 }

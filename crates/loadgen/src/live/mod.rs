@@ -38,6 +38,7 @@ use jiff::Timestamp;
 use lanes::Lanes;
 use names::Names;
 use site::{Blueprint, Site};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use tokio::runtime::Runtime;
@@ -53,6 +54,8 @@ pub struct Live {
     servers: Servers,
     folder: PathBuf,
     speedup: f64,
+    /// The length of a run with its drain, by the name of its case.
+    expected: HashMap<String, Duration>,
     started: Timestamp,
     cancel: CancellationToken,
     on_event: Box<dyn Fn(Event<'_>)>,
@@ -69,6 +72,7 @@ impl Live {
             servers,
             folder: folder.into(),
             speedup: 1.0,
+            expected: HashMap::new(),
             started: Timestamp::now(),
             cancel: CancellationToken::new(),
             on_event: Box::new(|_| {}),
@@ -83,6 +87,24 @@ impl Live {
     /// Divides every duration by `factor`, up to [`SafeSpeedup`]. Figures stay in the scenario's time.
     pub fn set_speedup(&mut self, factor: f64) {
         self.speedup = factor.max(1.0);
+    }
+
+    /// Estimates progress by these runs of the same cases, and tells how long all of them will
+    /// take. Without them, a drain is known only once it is over.
+    pub fn expect_as_long_as(&mut self, predicted: &[CaseResult]) -> Duration {
+        let mut total = Duration::ZERO;
+        for case in predicted {
+            let warmup = Duration::from_nanos(case.scenario.load.window_start());
+            let length = |run: &Run| {
+                let end = run.timeline.last().map_or(0.0, |last| last.t).max(run.window_seconds);
+                warmup + Duration::try_from_secs_f64(end).unwrap_or_default()
+            };
+            let all: Duration = case.runs.iter().map(length).sum();
+            let mean = all.checked_div(case.runs.len() as u32);
+            self.expected.extend(mean.map(|mean| (case.name.clone(), mean)));
+            total += all;
+        }
+        total.div_f64(self.speedup)
     }
 
     /// Cancel this, from any thread, to end the current run and start no other.
@@ -174,7 +196,11 @@ impl Live {
         measured: &mut [(ServerFacts, Vec<Run>)],
     ) -> Result<(), Error> {
         let order = interleave(cases);
-        let planned = |index: usize| planned_time(&cases[index].scenario).div_f64(self.speedup);
+        let planned = |index: usize| {
+            let Case { name, scenario, .. } = &cases[index];
+            let expected = self.expected.get(name).copied();
+            expected.unwrap_or_else(|| planned_time(scenario)).div_f64(self.speedup)
+        };
         let mut planned_ahead: Duration = order.iter().map(|&(index, _)| planned(index)).sum();
         let mut unplanned = Duration::ZERO;
         for (finished, &(index, repeat)) in order.iter().enumerate() {
@@ -187,7 +213,7 @@ impl Live {
             let report = |phase, left: Option<Duration>| {
                 let left = left
                     .or(Some(planned(index)).filter(|time| !time.is_zero()))
-                    .map(|left| left + later);
+                    .map(|left| left.max(planned(index).saturating_sub(began.elapsed())) + later);
                 (self.on_event)(Event::Progress(Progress {
                     case: &case.name,
                     finished,

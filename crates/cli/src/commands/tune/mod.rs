@@ -1,7 +1,6 @@
 //! `ackwise tune`
 
 mod advice;
-mod countdown;
 mod given_up;
 mod page;
 mod trade_offs;
@@ -21,7 +20,6 @@ use ackwise_loadgen::search::tune::{Tuner, Tuning, Untunable};
 use ackwise_text::counted;
 use advice::{Advice, Names};
 use anyhow::anyhow;
-use countdown::Countdown;
 use indicatif::HumanDuration;
 use serde::Serialize;
 use std::time::Instant;
@@ -152,14 +150,12 @@ fn confirm(
         true => (1.0, "in real time".into()),
         false => (factor, format!("at {factor} times real time (any faster, and {reason})")),
     };
-    let countdown = Countdown::new(predicted, factor);
-    let takes = HumanDuration(countdown.left());
     let mut live = args.live.start(plan)?;
+    live.set_speedup(factor);
+    let takes = HumanDuration(live.expect_as_long_as(predicted));
     output::note(format_args!(
         "Confirming live {pace}. It takes about {takes}; Ctrl-C stops it and shows the prediction."
     ));
-    live.set_speedup(factor);
-    live.on_event(countdown.display()?);
     live.run(&Plan { cases: cases.to_vec(), ..plan.clone() }).map_err(|error| blame(plan, error))
 }
 
