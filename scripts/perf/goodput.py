@@ -12,6 +12,8 @@ from harness import PEERS, Json, Lab, finish_run, print_table, spread
 WORKER = str(PEERS / "worker")
 # How near a drain comes to the ceiling depends on its last few jobs, so it takes many seeds to tell.
 LONG_TAIL_SEEDS = 25
+# More runs than this at once slow each other's round trips.
+AT_ONCE = 5
 
 
 def external(*flags: str) -> Json:
@@ -33,7 +35,7 @@ def ratio(tops: Sequence[Json], bottoms: Sequence[Json], name: str) -> str:
 
 
 def long_tail(lab: Lab, rounds: int) -> None:
-    """All rounds run at once, on streams of their own: the workers sleep, and the peer needs a minute."""
+    """Several rounds run at once, on streams of their own: the workers sleep, and the peer needs a minute."""
     median, p99, workers = 0.05, 0.512, 16  # A log-normal time with sigma 1.
     ceiling = workers / (median * math.exp(0.5))
     shared = {
@@ -50,11 +52,15 @@ def long_tail(lab: Lab, rounds: int) -> None:
         "handler.varies_by": "attempt",
     }
 
-    def side(keys: Json, runs: int) -> list[Json]:
+    def at_once(keys: Json, seeds: range) -> list[Json]:
         with ExitStack() as stack:
-            scenarios = (shared | keys | {"seed": seed + 1} for seed in range(runs))
+            scenarios = (shared | keys | {"seed": seed + 1} for seed in seeds)
             started = [stack.enter_context(lab.start_run(scenario)) for scenario in scenarios]
             return [finish_run(process)[0]["metrics"] for process in started]
+
+    def side(keys: Json, runs: int) -> list[Json]:
+        groups = (range(first, min(first + AT_ONCE, runs)) for first in range(0, runs, AT_ONCE))
+        return [found for seeds in groups for found in at_once(keys, seeds)]
 
     ours = side(own, max(rounds, LONG_TAIL_SEEDS))
     theirs = side(external("-time", f"{median}s", "-p99", f"{p99}s"), rounds)

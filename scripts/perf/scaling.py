@@ -18,8 +18,9 @@ Rows = Iterator[list[str]]
 
 
 def cost(job: str, ended: Ended, count: float, finding: str = "") -> list[str]:
-    numbers = [ended.seconds, ended.cpu / count * 1e6, ended.peak_mb]
-    return [job, *map(figure, numbers), finding]
+    # A process can end before its memory is read.
+    memory = figure(ended.peak_mb) if ended.peak_mb else ""
+    return [job, figure(ended.seconds), figure(ended.cpu / count * 1e6), memory, finding]
 
 
 def measure(lab: Lab, keys: Json) -> tuple[Json, Ended]:
